@@ -1,6 +1,13 @@
 """Waveforms to speech regions."""
 
+from ._blocks import BlockDetector, DetectedBlock
 from ._detector import CONTEXT_DURATION, VoiceActivityDetector
 from ._features import DETECTOR_SAMPLE_RATE
 
-__all__ = ["CONTEXT_DURATION", "DETECTOR_SAMPLE_RATE", "VoiceActivityDetector"]
+__all__ = [
+    "CONTEXT_DURATION",
+    "DETECTOR_SAMPLE_RATE",
+    "BlockDetector",
+    "DetectedBlock",
+    "VoiceActivityDetector",
+]
