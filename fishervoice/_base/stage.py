@@ -4,7 +4,7 @@ import hashlib
 import os
 from collections.abc import Callable
 from functools import wraps
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 from weakref import WeakKeyDictionary
 
 import joblib
@@ -14,8 +14,6 @@ from .checks import check_choice
 from .migrations import FORMAT_VERSION, migrate_state
 from .types import Array
 
-# These parameters control execution and never change a result.
-_EXECUTION_PARAMETERS = ("memory", "n_jobs", "verbose")
 # scikit-learn sets the second on each step while a pipeline fits it.
 _TRANSIENT_ATTRIBUTES = ("_fit_cache", "_parent_callback_ctx")
 # Outside the estimators, because inference must not modify them.
@@ -43,7 +41,17 @@ def _make_atomic(fit: Callable[..., Any]) -> Callable[..., Any]:
 
 
 class Stage(sklearn.base.BaseEstimator):
-    """An estimator with a versioned stored state, which a failed `fit` leaves unchanged."""
+    """An estimator with a versioned stored state, which a failed `fit` leaves unchanged.
+
+    Attributes
+    ----------
+    runtime_parameters : tuple of str
+        The names of the parameters that only say where and how to run, and so may be set on a
+        fitted stage without another `fit`. A subclass extends the tuple, and need not have every
+        parameter in it.
+    """
+
+    runtime_parameters: ClassVar[tuple[str, ...]] = ("memory", "n_jobs", "verbose")
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
@@ -90,7 +98,8 @@ class Stage(sklearn.base.BaseEstimator):
     def _compute_fingerprint(self, *, fitted: bool = True) -> str:
         """Hash what determines this stage's results: its parameters and, if `fitted`, its state."""
         state = self.__getstate__() if fitted else self.get_params(deep=False)
-        names = sorted(name for name in state.keys() - _EXECUTION_PARAMETERS if name[0] != "_")
+        # Those of a subclass count: before `fit`, only `checkpoint` says which weights are used.
+        names = sorted(name for name in state.keys() - Stage.runtime_parameters if name[0] != "_")
         # One by one: a pickle of them all also records which objects happen to be shared.
         hashes = [joblib.hash(state[name], hash_name="sha1") for name in names]
         return compute_digest(type(self).__name__, names, hashes)

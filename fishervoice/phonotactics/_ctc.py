@@ -43,6 +43,13 @@ class CTCTokenizer(PretrainedTokenizer):
         The rate of analysis, chosen as in `PocketsphinxTokenizer`.
     """
 
+    runtime_parameters = (
+        *PretrainedTokenizer.runtime_parameters,
+        "checkpoint",
+        "device",
+        "precision",
+    )
+
     def __init__(
         self,
         checkpoint: StrPath = "facebook/wav2vec2-base-960h",
