@@ -7,7 +7,7 @@ import numpy as np
 
 type State = dict[str, Any]
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 
 def _migrate_format_1(class_names: set[str], state: State) -> None:
@@ -64,7 +64,12 @@ def _convert_back_end(stored: State) -> Any:
     )
 
 
-_MIGRATIONS = {1: _migrate_format_1}
+def _migrate_format_2(class_names: set[str], state: State) -> None:
+    if "LogisticFusion" in class_names and "scales_" in state:
+        state["knots_"] = np.array([0, np.inf])
+
+
+_MIGRATIONS = {1: _migrate_format_1, 2: _migrate_format_2}
 
 
 def migrate_state(estimator_class: type, state: State, version: int) -> None:
