@@ -1,7 +1,7 @@
 """Clips to waveforms: sources, decoding, resampling and augmentation.
 
-`_forms` converts input to a `Source`, `_decode` selects a `Decoder` for it, and `_read` turns that
-decoder's blocks into a waveform. A new format is an ``open_*`` function that `_decode` calls.
+`_input_validation` converts a clip to a `Source`, `_decode` opens a `Decoder` for it, and `_read`
+turns that decoder's blocks into a waveform.
 """
 
 from ._augment import (
@@ -23,7 +23,8 @@ from ._energy import (
     compute_hop_energies as compute_hop_energies,
     estimate_loud_energy as estimate_loud_energy,
 )
-from ._forms import as_source as as_source, is_pair as is_pair, list_clips as list_clips
+from ._input_validation import as_source as as_source, is_pair as is_pair
+from ._iteration import iterate_clips as iterate_clips, list_clips as list_clips
 from ._read import (
     read_format as read_format,
     read_waveforms as read_waveforms,

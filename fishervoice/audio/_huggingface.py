@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from .._base import UnreadableAudioError
+from ._source import FailedRead
 
 
 def _is_local(row: dict[str, Any]) -> bool:
@@ -16,29 +16,41 @@ def get_encoded_row(item: Any) -> Any:
     return row if row and _is_local(row) and not item.stream_index else item
 
 
-def _iterate_encoded_rows(column: Any) -> Iterator[Any]:
+def _iterate_stored_rows(column: Any) -> Iterator[Any]:
     dataset = column.source.select_columns([column.column_name]).with_format("arrow")
-    for index, table in enumerate(dataset):
-        scalar = table[column.column_name][0]
-        if not scalar.is_valid:
+    for table in dataset:
+        if (scalar := table[column.column_name][0]).is_valid:
+            # A view of the memory-mapped dataset, not a copy.
+            yield {"bytes": scalar["bytes"].as_buffer(), "path": scalar["path"].as_py()}
+        else:
             yield None
-            continue
-        # A view of the memory-mapped dataset, not a copy.
-        row = {"bytes": scalar["bytes"].as_buffer(), "path": scalar["path"].as_py()}
-        yield row if _is_local(row) else column[index]
 
 
-def list_items(clips: Any) -> list[Any]:
-    """Return the items of any collection of clips, those of an `Audio` column undecoded."""
-    if type(clips).__module__.partition(".")[0] != "datasets":
-        return list(clips)
-    is_stored_audio = (
-        getattr(getattr(clips, "features", None), "stream_index", 0) is None
-        and getattr(clips.source, "format", {"type": "custom"})["type"] != "custom"
-    )
-    items: list[Any] = []
+def _fetch_row(row: Any) -> Any:
+    """Return `row`, with the bytes of a file that the dataset keeps in an archive or on the Hub."""
+    if row is None or _is_local(row):
+        return row
+    from datasets.utils.file_utils import xopen  # type: ignore[import-not-found, unused-ignore]
+
     try:
-        items.extend(_iterate_encoded_rows(clips) if is_stored_audio else clips)
-    except (RuntimeError, ValueError) as error:  # torchcodec opens each row as it is listed
-        raise UnreadableAudioError(str(error), len(items), "a row of the dataset") from error
-    return items
+        with xopen(row["path"], "rb") as file:
+            return {"bytes": file.read(), "path": row["path"]}
+    except Exception as error:  # each file system has its own error types
+        return FailedRead(f"reading it raised {type(error).__name__}: {error}", row["path"])
+
+
+def iterate_audio_column(column: Any) -> Iterator[Any] | None:
+    """Return the encoded rows of a stored or streaming `Audio` column; None for other input."""
+    dataset: Any = getattr(column, "source", None)
+    features = getattr(dataset, "features", None) or {}
+    feature = features.get(getattr(column, "column_name", None))
+    # Only torchcodec selects a stream other than the default.
+    if getattr(feature, "stream_index", 0) is not None or not hasattr(feature, "sampling_rate"):
+        return None
+    if hasattr(dataset, "decode"):
+        rows = dataset.with_format(None).decode(False)[column.column_name]
+    elif getattr(dataset, "format", {"type": "custom"})["type"] != "custom":
+        rows = _iterate_stored_rows(column)
+    else:
+        return None
+    return map(_fetch_row, rows)

@@ -1,4 +1,4 @@
-"""A clip to one channel of float32 samples at a chosen rate."""
+"""A clip to float32 samples at a chosen rate."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -72,37 +72,55 @@ def _check_clip(clip: Clip, decoder: Decoder) -> None:
         )
 
 
-def stream_waveforms(clip: Clip, rates: Sequence[float]) -> Iterator[list[Array]]:
-    """Decode a resolved clip once, and yield each block of bounded size at all `rates`."""
+def stream_waveforms(
+    clip: Clip, rates: Sequence[float], *, split_channels: bool = False
+) -> Iterator[list[Array]]:
+    """Decode a resolved clip once, and yield each block of bounded size at all `rates`.
+
+    A block has shape (n_samples,), or (n_samples, n_channels) with `split_channels`. Column ``i``
+    then equals the clip with ``channel=i``; a clip that selects a channel has that column only.
+    """
     with open_decoder(clip.source) as decoder:
         _check_clip(clip, decoder)
         start, stop = _convert_span(clip, decoder.rate)
-        resamplers = [_SpanResampler(clip, decoder.rate, rate) for rate in rates]
-        position = min(resampler.input_start for resampler in resamplers)
-        input_stop = max(resampler.input_stop for resampler in resamplers)
+        column_count = decoder.channel_count if split_channels and clip.channel is None else 1
+        resamplers = [
+            [_SpanResampler(clip, decoder.rate, rate) for _ in range(column_count)]
+            for rate in rates
+        ]
+
+        def convert_block(columns: Sequence[Array], *, last: bool = False) -> list[Array]:
+            outputs = [
+                [item.convert_block(columns[i], position, last=last) for i, item in enumerate(row)]
+                for row in resamplers
+            ]
+            return [np.stack(row, axis=1) if split_channels else row[0] for row in outputs]
+
+        position = min(row[0].input_start for row in resamplers)
+        input_stop = max(row[0].input_stop for row in resamplers)
         for block in decoder.read_blocks(position, input_stop) if start < stop else ():
             # A header may understate the duration.
             check_layout(decoder.rate, 1, (min(position + len(block), stop) - start) / decoder.rate)
-            samples = mix_channels(
-                as_float(block if clip.channel is None else block[:, [clip.channel]])
-            )
-            yield [resampler.convert_block(samples, position) for resampler in resamplers]
+            samples = as_float(block if clip.channel is None else block[:, [clip.channel]])
+            yield convert_block(list(samples.T) if split_channels else [mix_channels(samples)])
             position += len(block)
         if position <= start or start == stop:
             raise UnreadableAudioError("it has no samples" + (" in that span" if start else ""))
-        empty = np.empty(0, np.float32)
-        yield [resampler.convert_block(empty, position, last=True) for resampler in resamplers]
+        yield convert_block([np.empty(0, np.float32)] * column_count, last=True)
 
 
-def read_waveforms(clip: Clip, rates: Sequence[float]) -> list[Array]:
-    """Decode a resolved clip once, and return all its samples at each of `rates`."""
+def read_waveforms(
+    clip: Clip, rates: Sequence[float], *, split_channels: bool = False
+) -> list[Array]:
+    """Return all the samples of `stream_waveforms`, as one array for each of `rates`."""
     # A bytearray grows in place: joining a list would hold a long recording twice, and sizing
     # an array from the header would trust it.
     buffers = [bytearray() for _ in rates]
-    for blocks in stream_waveforms(clip, rates):
+    for blocks in stream_waveforms(clip, rates, split_channels=split_channels):
         for buffer, block in zip(buffers, blocks, strict=True):
-            buffer += np.ascontiguousarray(block).data
-    return [np.frombuffer(buffer, np.float32) for buffer in buffers]
+            buffer += block.ravel().data
+    shape = -1, *blocks[0].shape[1:]
+    return [np.frombuffer(buffer, np.float32).reshape(shape) for buffer in buffers]
 
 
 def read_format(source: Any) -> tuple[float, int]:

@@ -85,3 +85,11 @@ class Samples(Source):
         values = np.ascontiguousarray(self.values)
         layout = values.dtype.str, values.shape, self.rate
         return f"{hashlib.sha256(values.data).hexdigest()}{layout}"
+
+
+@dataclass(frozen=True)
+class FailedRead:
+    """A clip whose file object could not be read; converting it to a `Source` raises `cause`."""
+
+    cause: str
+    name: Any = None

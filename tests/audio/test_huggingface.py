@@ -1,14 +1,15 @@
-"""Hugging Face `Audio` columns. The slow tests need `datasets` and `torchcodec`."""
+"""Hugging Face `Audio` columns. The slow tests need `datasets`."""
 
 import pickle
 import tracemalloc
+import zipfile
 from types import SimpleNamespace
 
 import pytest
 from numpy.testing import assert_array_equal
 
 from fishervoice import Clip, UnreadableAudioError
-from fishervoice.audio import find_unusable, load
+from fishervoice.audio import find_unusable, list_clips, load
 from fishervoice.execution import check_clips
 from tests.audio.encoding import RATE, encode_soundfile, make_signal
 from tests.fixtures import get_sample_files, get_small_model
@@ -35,7 +36,6 @@ def test_a_failing_decoder_raises_a_clip_error():
 @pytest.fixture
 def make_dataset():
     datasets = pytest.importorskip("datasets")
-    pytest.importorskip("torchcodec")
     return lambda rows: datasets.Dataset.from_dict({"audio": rows}).cast_column(
         "audio", datasets.Audio()
     )
@@ -49,7 +49,7 @@ def test_every_view_of_a_column_gives_the_scores_of_its_files(make_dataset):
         rows[1] = {"bytes": file.read(), "path": "embedded.ogg"}
     dataset, model = make_dataset(rows[::-1]).select([2, 1, 0]), get_small_model()
     column, streamed = dataset["audio"], dataset.to_iterable_dataset()["audio"]
-    for clips in column, list(column), streamed, pickle.loads(pickle.dumps(check_clips(column))):
+    for clips in column, streamed, pickle.loads(pickle.dumps(check_clips(column))):
         assert_array_equal(model.decision_function(clips), model.decision_function(paths))
 
 
@@ -60,11 +60,30 @@ def test_bad_rows_are_clip_errors_with_index_and_path(make_dataset):
     dataset = make_dataset([good, *bad, good])
     with pytest.raises(UnreadableAudioError, match=r"Clip 1 \('bad\.mp3'\)"):
         get_small_model().predict(dataset.select([0, 1])["audio"])
-    errors = find_unusable(dataset["audio"])
-    assert [error.index for error in errors] == [1, 2, 3]
-    assert errors[1].name == "'missing.wav'"
-    with pytest.raises(UnreadableAudioError, match="Clip 1 "):
-        get_small_model().predict(dataset.to_iterable_dataset()["audio"])
+    for column in dataset["audio"], dataset.to_iterable_dataset()["audio"]:
+        errors = find_unusable(column)
+        assert [error.index for error in errors] == [1, 2, 3]
+        assert errors[1].name == "'missing.wav'"
+
+
+@pytest.mark.slow
+def test_rows_inside_an_archive_are_read_through_the_dataset(make_dataset, tmp_path):
+    with zipfile.ZipFile(tmp_path / "clips.zip", "w") as archive:
+        archive.writestr("a.wav", encode_soundfile(make_signal(3)))
+    paths = [f"zip://{name}::{tmp_path / 'clips.zip'}" for name in ("a.wav", "missing.wav")]
+    dataset = make_dataset([{"bytes": None, "path": path} for path in paths])
+    for column in dataset["audio"], dataset.to_iterable_dataset()["audio"]:
+        present, missing = list_clips(column)
+        assert_array_equal(load(present, RATE), make_signal(3))
+        with pytest.raises(UnreadableAudioError, match=r"missing\.wav.*reading it raised"):
+            load(missing, RATE)
+
+
+@pytest.mark.slow
+def test_listed_decoders_give_the_samples_of_their_files(make_dataset):
+    pytest.importorskip("torchcodec")
+    (decoder,) = make_dataset([{"bytes": encode_soundfile(make_signal(3)), "path": None}])["audio"]
+    assert_array_equal(load(decoder, RATE), make_signal(3))
 
 
 @pytest.mark.slow

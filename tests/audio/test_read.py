@@ -7,7 +7,7 @@ from hypothesis import given, strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 from fishervoice import Clip, UnreadableAudioError, make_pipeline
-from fishervoice.audio import _decoder, load, resample
+from fishervoice.audio import _decoder, as_source, load, read_waveforms, resample
 from tests.fixtures import QUICK_SETTINGS, RATE, cosine_similarity, get_sample_files, load_speech
 
 
@@ -65,6 +65,16 @@ def test_a_channel_is_selected_by_index():
     assert_allclose(load((sides, RATE), RATE), sides.mean(axis=1), atol=1e-7)
     with pytest.raises(UnreadableAudioError, match="no channel 2"):
         load(Clip((sides, RATE), channel=2), RATE)
+
+
+@pytest.mark.parametrize(("channel", "expected_channels"), [(None, [0, 1, 2]), (1, [1])])
+def test_split_channels_equal_the_selected_channels(channel, expected_channels):
+    source = as_source((np.random.default_rng(0).normal(size=(RATE, 3)), RATE), None)
+    clip = Clip(source, channel=channel, start=0.25)
+    rates = [8000, RATE]
+    for rate, actual in zip(rates, read_waveforms(clip, rates, split_channels=True), strict=True):
+        expected = [load(Clip(source, channel=i, start=0.25), rate) for i in expected_channels]
+        assert_array_equal(actual.T, expected)
 
 
 @QUICK_SETTINGS

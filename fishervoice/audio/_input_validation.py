@@ -1,8 +1,8 @@
-"""The accepted forms of a clip and of a collection of clips, and their validation."""
+"""The accepted forms of a clip, and their validation."""
 
 import os
 import stat
-from collections.abc import Iterable, Mapping, Set
+from collections.abc import Mapping
 from numbers import Real
 from pathlib import Path
 from typing import Any
@@ -11,8 +11,8 @@ import numpy as np
 
 from .._base import UnreadableAudioError
 from ._clip import Clip, check_layout
-from ._huggingface import get_encoded_row, list_items
-from ._source import Encoded, File, Samples, Source
+from ._huggingface import get_encoded_row
+from ._source import Encoded, FailedRead, File, Samples, Source
 
 
 def is_pair(item: Any) -> bool:
@@ -65,18 +65,29 @@ def _convert_path(source: Any) -> File:
     return File(status.st_size, name=str(path))
 
 
+def is_seekable(file: Any) -> bool:
+    """Return whether a file object can be read more than once."""
+    return hasattr(file, "seekable") and bool(file.seekable())
+
+
+def read_file_object(file: Any) -> bytes:
+    """Return the content of a binary file object from its start, and keep its position."""
+    if getattr(file, "closed", False) or hasattr(file, "encoding"):
+        raise UnreadableAudioError("a file object must be open, in binary mode")
+    try:
+        if not is_seekable(file):
+            return bytes(file.read())
+        position = file.tell()
+        file.seek(0)
+        content = bytes(file.read())
+        file.seek(position)
+    except Exception as error:  # archives and network clients each have their own error types
+        raise UnreadableAudioError(f"reading it raised {type(error).__name__}: {error}") from error
+    return content
+
+
 def _convert_bytes(source: Any) -> Encoded:
-    content = source
-    if hasattr(source, "read"):
-        if getattr(source, "closed", False) or hasattr(source, "encoding"):
-            raise UnreadableAudioError("a file object must be open, in binary mode")
-        if hasattr(source, "seekable") and source.seekable():
-            position = source.tell()
-            source.seek(0)
-            content = source.read()
-            source.seek(position)
-        else:
-            content = source.read()
+    content = read_file_object(source) if hasattr(source, "read") else source
     if not content:
         raise UnreadableAudioError("the file is empty")
     if isinstance(content, bytearray | memoryview):  # mutable or not picklable
@@ -101,6 +112,8 @@ def as_source(source: Any, sample_rate: float | None) -> Source:
     source = get_encoded_row(source)
     if isinstance(source, Source):
         return source
+    if isinstance(source, FailedRead):
+        raise UnreadableAudioError(source.cause)
     if isinstance(source, str | os.PathLike):
         return _convert_path(source)
     if isinstance(source, bytes | bytearray | memoryview) or hasattr(source, "read"):
@@ -120,31 +133,3 @@ def as_source(source: Any, sample_rate: float | None) -> Source:
     if isinstance(source, tuple) and len(source) == 2 and isinstance(source[0], Real):
         raise UnreadableAudioError("a pair must be (samples, rate), in that order")
     return _convert_array(source, sample_rate)
-
-
-def _is_single_clip(X: Any) -> bool:
-    if isinstance(X, str | bytes | bytearray | Mapping):
-        return True
-    if hasattr(X, "read") or hasattr(X, "get_all_samples"):
-        return True
-    if not (isinstance(X, Iterable) or hasattr(X, "__getitem__")):
-        return True
-    if not hasattr(X, "iloc") and is_pair(X) and not isinstance(X[0], Clip):
-        return True
-    if getattr(X, "dtype", None) is None or np.ndim(X) != 1 or not len(X):
-        return False
-    values = np.asarray(X)
-    return isinstance(values[0], Real) and values.dtype != object
-
-
-def list_clips(X: Any) -> list[Any]:
-    """Return the items of a collection of clips, without reading their sources."""
-    if getattr(X, "ndim", 0) == 2 and X.shape[1] == 1:  # a table of one column
-        X = np.asarray(X)[:, 0]
-    if hasattr(X, "columns") or hasattr(X, "column_names") or isinstance(X, Set):
-        raise ValueError(f"Expected a list or one column of clips; got a {type(X).__name__}.")
-    if _is_single_clip(X):
-        raise ValueError(
-            f"Expected a list of clips; got a single {type(X).__name__}. Wrap it: [clip]."
-        )
-    return list_items(X)
