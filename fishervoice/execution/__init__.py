@@ -7,7 +7,7 @@ from ._executor import apply_function, map_clips
 from ._frames import Frames, get_origins, map_frames
 from ._function import ClipFunction, stack_results
 from ._inspect import SPEECH_DURATION, find_unusable, load
-from ._stage import CachingStage, ClipStage, FrameStage
+from ._stage import CachingStage, ClipStage, FrameStage, overrides_transform
 
 __all__ = [
     "SPEECH_DURATION",
@@ -29,6 +29,7 @@ __all__ = [
     "map_clips",
     "map_frames",
     "open_cache",
+    "overrides_transform",
     "stack_results",
     "wrap_speech",
 ]

@@ -29,6 +29,11 @@ class ClipVariant(NamedTuple):
     error: ClipError | None = None
     is_speech: bool = False
 
+    @property
+    def buffer_key(self) -> tuple[int, Augmentation]:
+        """What identifies the variant within its list, without hashing the audio."""
+        return self.origin, self.augmentation
+
     def get_key(self) -> str:
         """Identify the variant by its content, span, channel and augmentation."""
         clip = self.clip
@@ -56,8 +61,8 @@ def detach_error(error: ClipError) -> ClipError:
 class ClipList:
     """Variants, indexed like an array of shape (n_variants,).
 
-    A job with many passes sets `buffer`, which holds decoded audio between them. `cache` serves
-    the stages that have no `memory` of their own.
+    A job with many passes sets `buffer`, which holds decoded audio between them. `cache` is the
+    one that the executor uses; a stage sets its own with `with_cache`.
     """
 
     variants: list[ClipVariant]
@@ -81,6 +86,10 @@ class ClipList:
     def origins(self) -> Array:
         """Each variant's index in the caller's list."""
         return np.array([variant.origin for variant in self.variants], int)
+
+    def with_cache(self, cache: Cache | None) -> ClipList:
+        """Return the list with `cache` or, if that is None, with the cache that it has."""
+        return replace(self, cache=cache or self.cache)
 
     def augment(self, rows: Iterable[int], augmentations: Iterable[Augmentation]) -> ClipList:
         """Return the clips at `rows`, each with its augmentation."""

@@ -12,6 +12,7 @@ from ._cache import Cache
 from ._clip_list import ClipList
 from ._executor import map_clips
 from ._function import ClipFunction
+from ._parallel import uses_local_workers
 
 
 class Frames(Sequence[Array]):
@@ -23,9 +24,9 @@ class Frames(Sequence[Array]):
     """
 
     def __init__(self, clips: ClipList, function: ClipFunction, cache: Cache | None) -> None:
-        self.clips = clips
-        self._function = function._replace(buffer=Buffer())
-        self._cache = cache
+        self.clips = clips.with_cache(cache)
+        self._function = function
+        self._buffer = Buffer()
 
     @property
     def shape(self) -> tuple[int]:
@@ -55,14 +56,29 @@ class Frames(Sequence[Array]):
 
 
 def map_frames(
-    frames: Sequence[Array], postprocess: Callable[[Array], Any] | None = None, **options: Any
+    frames: Sequence[Array],
+    postprocess: Callable[[Array], Any] = np.asarray,
+    *,
+    retain: bool = False,
+    n_jobs: int | None = None,
+    description: str | None = None,
 ) -> Iterator[Any]:
-    """Yield ``postprocess(array)`` for each clip. Lazy frames take the `options` of `map_clips`."""
+    """Yield ``postprocess(array)`` for each clip. `retain` buffers lazy frames for a later pass."""
     if not isinstance(frames, Frames):
-        return iter(frames) if postprocess is None else map(postprocess, frames)
-    function = frames._function._replace(postprocess=postprocess)
-    rows = map_clips(frames.clips, [function], cache=frames._cache, **options)
-    return (result for (result,) in rows)
+        yield from map(postprocess, frames)
+        return
+    # On one machine, sending the frames back costs far less than computing them twice.
+    retain = retain and uses_local_workers(n_jobs)
+    function, buffer = frames._function, frames._buffer
+    function = function._replace(postprocess=None if retain else postprocess, buffer=buffer)
+    keys = [variant.buffer_key for variant in frames.clips.variants]
+    if sum(buffer.get(key) is not None for key in keys) >= len(keys) / 2:
+        function = function._replace(workers="threads")  # a process would compute them again
+    rows = map_clips(frames.clips, [function], n_jobs=n_jobs, description=description)
+    for key, (result,) in zip(keys, rows, strict=True):
+        if retain:
+            buffer.put(key, result)
+        yield postprocess(result) if retain else result
 
 
 def get_origins(frames: Sequence[Array]) -> Array:

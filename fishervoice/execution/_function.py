@@ -1,7 +1,7 @@
 """What the executor computes for each clip."""
 
 from collections.abc import Callable, Iterable
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -32,7 +32,7 @@ class ClipFunction(NamedTuple):
     buffer : Buffer or None
         Holds results of `transform` for later passes.
     workers : {"threads", "processes", "auto"}
-        What runs it with `n_jobs`. "auto" uses processes for a pass that repays starting them.
+        What runs it with `n_jobs`. "auto" is processes for files, and threads for audio in memory.
     stack : bool
         The results have one shape, and form the rows of an array.
     """
@@ -45,7 +45,7 @@ class ClipFunction(NamedTuple):
     postprocess: Callable[[Array], Any] | None = None
     postprocess_batch: Callable[[list[Any]], list[Any]] | None = None
     buffer: Buffer | None = None
-    workers: WorkerKind = "threads"
+    workers: WorkerKind | Literal["auto"] = "threads"
     stack: bool = False
 
     def collect_results(self, results: Iterable[Any], count: int) -> Any:

@@ -1,10 +1,11 @@
 """Decoding, measuring and checking clips outside a pipeline."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from .._base import Array, ClipError, check_integer
+from .._base import Array, ClipError, check_integer, compute_digest
 from ..audio import MAX_RATE, MIN_RATE, read_waveforms, sum_durations
 from ..vad import DETECTOR_SAMPLE_RATE
 from ._clip_list import annotate_clip_errors, check_clips
@@ -19,7 +20,7 @@ def _measure_speech_duration(samples: Array, sample_rate: float, speech_regions:
 SPEECH_DURATION = ClipFunction(
     _measure_speech_duration,
     DETECTOR_SAMPLE_RATE,
-    "speech duration".__str__,
+    partial(compute_digest, "speech duration"),
     workers="auto",
     stack=True,
 )

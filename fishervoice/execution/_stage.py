@@ -45,7 +45,7 @@ class CachingStage(Stage):
         """Return ``compute()``, cached unless `frames` are arrays, which have no cheap key."""
         if not isinstance(frames, Frames):
             return compute()
-        cache = self._get_cache() or frames.clips.cache
+        cache = frames.clips.with_cache(self._get_cache()).cache
         return fetch_cached(cache, lambda: compute_digest(get_key(), frames._get_key()), compute)
 
 
@@ -55,18 +55,25 @@ class ClipStage(TransformerMixin, CachingStage):
     A subclass need only define ``transform_waveform(samples, sample_rate, speech_regions)``, which
     returns one clip's array. It may have `analysis_rate`, `sample_rate`, `memory`, `n_jobs` and
     `verbose` as parameters, with the meaning that they have in `MFCCFeaturizer`.
+
+    Attributes
+    ----------
+    cache_key : str
+        Identifies the subclass's code in a cache. Set it in the class body, and change it whenever
+        the results change. It is not inherited: by default it is random, so that an edited class
+        gets no stale results, and no entry is reused after a restart.
     """
 
     transform_waveform: Callable[..., Array]
     analysis_rate: int = 8000
     sample_rate: float | None = None
     memory: Any = None
-    _definition_key: ClassVar[str]
+    cache_key: ClassVar[str]
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
-        # Cache keys cover this package's source only, so each definition of another class is new.
-        cls._definition_key = "" if cls.__module__.startswith("fishervoice.") else uuid4().hex
+        if "cache_key" not in vars(cls):
+            cls.cache_key = "" if cls.__module__.startswith("fishervoice.") else uuid4().hex
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Choose `analysis_rate_`: the highest up to `analysis_rate` that all clips cover."""
@@ -90,14 +97,13 @@ class ClipStage(TransformerMixin, CachingStage):
         return ClipFunction(snapshot.transform_waveform, self.analysis_rate_, snapshot._get_key)
 
     def _get_key(self) -> str:
-        return self._compute_fingerprint() + self._definition_key
+        return compute_digest(self._compute_fingerprint(), self.cache_key)
 
     def _transform_clips(self, X: Any, description: str) -> Any:
         check_is_fitted(self)
         return apply_function(
-            check_clips(X, self.sample_rate),
+            check_clips(X, self.sample_rate).with_cache(self._get_cache()),
             self._get_clip_function(),
-            cache=self._get_cache(),
             n_jobs=getattr(self, "n_jobs", None),
             description=self._get_description(description),
         )
@@ -120,3 +126,17 @@ class FrameStage(TransformerMixin, CachingStage):
         tags = super().__sklearn_tags__()
         tags.input_tags.two_d_array = False
         return tags
+
+
+def overrides_transform(step: object) -> bool:
+    """Return whether `step` has a `transform` that its clip or frame function would bypass.
+
+    A class that defines such a function declares it equivalent to the `transform` that it defines
+    or inherits. That does not hold for a `transform` earlier in the method resolution order.
+    """
+    for attributes in map(vars, type(step).__mro__):
+        if "_get_clip_function" in attributes or "_get_frame_function" in attributes:
+            return False
+        if "transform" in attributes:
+            break
+    return True

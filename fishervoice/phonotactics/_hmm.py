@@ -1,6 +1,5 @@
 """A phone recogniser that can also discover its own units."""
 
-from dataclasses import replace
 from functools import partial
 from typing import Any, Self
 
@@ -156,8 +155,7 @@ class HMMTokenizer(Tokenizer):
         self._check_parameters()
         settings, max_clips = self._resolve_settings(is_unsupervised=transcriptions is None)
         self._open_cache()
-        clips = check_clips(X, self.sample_rate)
-        clips = replace(clips, cache=self._get_cache() or clips.cache)
+        clips = check_clips(X, self.sample_rate).with_cache(self._get_cache())
         features = MFCCFeaturizer(deltas=0) if self.features is None else clone(self.features)
         features.fit(clips)
         seed = check_random_state(self.random_state).randint(2**31)

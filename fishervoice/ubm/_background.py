@@ -158,13 +158,12 @@ class BackgroundStage(FrameStage):
             statistics[:, 1:] -= statistics[:, :1] * self.drift_
         return statistics
 
-    def _summarize(self, scorer: Scorer, frames: Array) -> Array:
-        """Return the row of `transform`'s output for one clip."""
-        raise NotImplementedError
-
-    def _get_frame_function(self) -> Callable[[Array], Array]:
+    def _make_frame_function(
+        self, summarize: Callable[[Scorer, Array], Array]
+    ) -> Callable[[Array], Array]:
+        """Return a function of one clip's frames that checks them and calls `summarize`."""
         scorer = Scorer(Mixture(self.weights_, self.means_, self.variances_), self.temperature)
-        return partial(_apply_checked, self.means_.shape[1], partial(self._summarize, scorer))
+        return partial(_apply_checked, self.means_.shape[1], partial(summarize, scorer))
 
     def _transform_frames(self, X: Any) -> Array:
         check_is_fitted(self)

@@ -39,7 +39,7 @@ def check_frames(X: Any) -> Sequence[Array]:
 
 
 def _subsample_evenly(max_frames: int, frames: Array) -> Array:
-    """Return at most `quota` frames, evenly spaced."""
+    """Return at most `max_frames` frames, evenly spaced."""
     if len(frames) <= max_frames:
         return frames
     return frames[

@@ -1,10 +1,10 @@
 """Baum-Welch statistics of clips."""
 
+from collections.abc import Callable
 from typing import Any
 
 from .._base import Array, check_integer
 from ._background import BackgroundStage
-from ._mixture import Scorer
 
 
 class UBMStatistics(BackgroundStage):
@@ -95,8 +95,8 @@ class UBMStatistics(BackgroundStage):
         """
         return self._transform_frames(X)
 
-    def _summarize(self, scorer: Scorer, frames: Array) -> Array:
-        return self._compute_statistics(scorer, frames)
+    def _get_frame_function(self) -> Callable[[Array], Array]:
+        return self._make_frame_function(self._compute_statistics)
 
     def _check_parameters(self) -> None:
         super()._check_parameters()

@@ -1,5 +1,6 @@
 """MAP-adapted means of clips."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -110,7 +111,10 @@ class UBMMapSupervector(BackgroundStage):
         """
         return self._transform_frames(X)
 
-    def _summarize(self, scorer: Scorer, frames: Array) -> Array:
+    def _get_frame_function(self) -> Callable[[Array], Array]:
+        return self._make_frame_function(self._adapt_means)
+
+    def _adapt_means(self, scorer: Scorer, frames: Array) -> Array:
         offsets = compute_map_offsets(self._compute_statistics(scorer, frames), self.relevance)
         if self.m_norm:
             distance = np.sqrt(self.weights_ @ np.einsum("ij,ij->i", offsets, offsets))

@@ -24,7 +24,7 @@ from fishervoice import (
     make_verifier,
 )
 from fishervoice.audio import find_unusable, load
-from fishervoice.execution import _executor, _parallel, map_frames
+from fishervoice.execution import _executor, map_frames
 from fishervoice.execution._parallel import map_tasks
 from tests.fixtures import (
     count_decodings,
@@ -127,6 +127,11 @@ def test_other_joblib_configurations(config):
     assert_agree(scores, get_small_model().decision_function(paths))
 
 
+def test_audio_in_memory_is_read_in_threads():
+    frames = make_pipeline()["mfcc"].fit_transform(get_sample_arrays()[0][:4])
+    assert set(map_frames(frames, lambda _: os.getpid(), n_jobs=2)) == {os.getpid()}
+
+
 def test_only_the_main_thread_starts_processes():
     with ThreadPoolExecutor(1) as pool:
         result = pool.submit(list, map_tasks(lambda _: os.getpid(), range(2), 2, "processes"))
@@ -150,19 +155,8 @@ def processes():
     get_reusable_executor(reuse=True).shutdown()
 
 
-@pytest.fixture
-def force_processes(monkeypatch):
-    for name in "_MIN_COLD_DURATION", "_MIN_WARM_DURATION":
-        monkeypatch.setattr(_parallel, name, 0)
-
-
-def test_a_short_pass_starts_no_processes(monkeypatch):
-    monkeypatch.setattr(_parallel, "_pool_used_at", -np.inf)
-    assert set(map_tasks(lambda _: os.getpid(), range(50), 2, "auto")) == {os.getpid()}
-
-
 @pytest.mark.slow
-def test_a_long_pass_runs_in_processes_and_agrees(processes, force_processes):
+def test_files_are_read_in_processes_with_the_same_scores(processes):
     paths, languages, _ = get_sample_files()
     expected = make_pipeline(M=8).fit(paths, languages).decision_function(paths)
     with count_decodings() as read:
@@ -170,16 +164,17 @@ def test_a_long_pass_runs_in_processes_and_agrees(processes, force_processes):
         assert_agree(model.decision_function(paths), expected)
         with pytest.raises(UnreadableAudioError, match="Clip 24"):
             model.predict([*paths, b"not audio"])
-    assert read.call_count < len(paths) / 2  # only the tasks that are timed
+    assert not read.called
 
 
 @pytest.mark.slow
-def test_frames_from_processes_are_kept_for_the_next_pass(processes, force_processes):
+def test_frames_from_processes_are_kept_for_the_next_pass(processes):
     frames = make_pipeline()["mfcc"].fit_transform(get_sample_files()[0])
     with count_decodings() as read:
         lengths = list(map_frames(frames, len, retain=True, n_jobs=2))
         assert list(map(len, frames)) == lengths
-    assert read.call_count <= 2
+        assert set(map_frames(frames, lambda _: os.getpid(), n_jobs=2)) == {os.getpid()}
+    assert not read.called
 
 
 @pytest.mark.slow

@@ -9,7 +9,7 @@ from sklearn.model_selection import GridSearchCV, GroupKFold
 
 import fishervoice as fv
 from fishervoice.audio import extract_regions
-from fishervoice.execution import ClipStage
+from fishervoice.execution import ClipStage, FrameStage, overrides_transform
 from tests.fixtures import get_sample_arrays
 
 
@@ -57,3 +57,45 @@ def test_a_redefined_class_gets_no_stale_results(tmp_path):
                 return np.array([value])
 
         assert_array_equal(Constant().fit_transform(get_sample_arrays()[0][:1]), [[value]])
+
+
+def define_constant_stage(value, base=ClipStage, **attributes):
+    """Define the class anew, as a restart does."""
+    attributes["transform_waveform"] = lambda *_: np.array([value])
+    return type("Constant", (base,), attributes)
+
+
+def test_a_cache_key_keeps_entries_until_it_changes_and_is_not_inherited(tmp_path):
+    first = define_constant_stage(1, cache_key="a", memory=tmp_path)
+    stages = [
+        first,
+        define_constant_stage(2, cache_key="a", memory=tmp_path),
+        define_constant_stage(3, cache_key="b", memory=tmp_path),
+        define_constant_stage(4, base=first),
+    ]
+    clips = get_sample_arrays()[0][:1]
+    assert [stage().fit_transform(clips)[0][0] for stage in stages] == [1, 1, 3, 4]
+
+
+EXECUTOR_STAGES = [
+    item
+    for item in (getattr(fv, name) for name in fv.__all__)
+    if isinstance(item, type) and issubclass(item, ClipStage | FrameStage)
+]
+
+
+@pytest.mark.parametrize("stage", [MeanSpectrum, *EXECUTOR_STAGES])
+def test_an_overridden_transform_is_detected_in_any_module(stage):
+    def transform(self, X):
+        return X
+
+    transform.__module__ = "fishervoice.plugin"
+    overriding = type("Overriding", (stage,), {"transform": transform})
+    mixin = type("Mixin", (), {"transform": transform})
+    for bases, expected in {
+        (stage,): False,
+        (stage, mixin): False,
+        (overriding,): True,
+        (mixin, stage): True,
+    }.items():
+        assert overrides_transform(type("Subclass", bases, {})()) == expected, bases
