@@ -7,6 +7,7 @@ from ._folds import assign_folds
 from ._fusion import LogisticFusion
 from ._normalization import t_norm
 from ._open_set import OpenSetCalibration
+from ._pooling import apply_selections, calibrate_windows, is_settled, pool_log_likelihoods
 from ._scores import ClipScores, DecisionRule, concatenate_scores, make_no_speech_log_likelihoods
 from ._selection import LanguageSelection
 from ._step import CalibrationStep, Trials
@@ -25,9 +26,13 @@ __all__ = [
     "LogisticFusion",
     "OpenSetCalibration",
     "Trials",
+    "apply_selections",
     "assign_folds",
+    "calibrate_windows",
     "concatenate_scores",
+    "is_settled",
     "make_no_speech_log_likelihoods",
     "match_cohort",
+    "pool_log_likelihoods",
     "t_norm",
 ]

@@ -23,12 +23,6 @@ class ClipScores(NamedTuple):
         scores = {name: matrix[rows] for name, matrix in self.scores.items()}
         return ClipScores(scores, self.durations[rows])
 
-    def pool_rows(self) -> ClipScores:
-        """Return one row for all clips together, each weighted by its duration."""
-        total = self.durations.sum(keepdims=True)
-        weights = self.durations[None] / total
-        return ClipScores({name: weights @ matrix for name, matrix in self.scores.items()}, total)
-
 
 def concatenate_scores(parts: Sequence[ClipScores]) -> ClipScores:
     """Return the rows of all `parts`."""

@@ -7,7 +7,7 @@ from sklearn.utils import check_consistent_length
 
 from .._base import Array, Stage
 
-_HALF_WEIGHT_DURATION = 3  # seconds of speech at which a score has half its asymptotic weight
+HALF_WEIGHT_DURATION = 3  # seconds of speech at which a score has half its asymptotic weight
 
 
 class Trials(NamedTuple):
@@ -64,5 +64,5 @@ def find_max_duration(trials: Trials) -> float:
 
 def compute_duration_basis(durations: Array, max_duration: float) -> Array:
     """Return the weights of the short-clip and long-clip parameters, of shape (n_clips, 2)."""
-    short = _HALF_WEIGHT_DURATION / (np.minimum(durations, max_duration) + _HALF_WEIGHT_DURATION)
+    short = HALF_WEIGHT_DURATION / (np.minimum(durations, max_duration) + HALF_WEIGHT_DURATION)
     return np.column_stack([short, 1 - short])

@@ -16,11 +16,11 @@ from ..audio import (
     extract_regions,
     stream_waveforms,
 )
-from ._detection import BlockDetector
+from ..vad import BlockDetector
 
 # In seconds.
 _BLOCK_DURATION = 60
-_MIN_PAUSE = 1.0  # a shorter pause stays inside its segment
+_MIN_PAUSE = 0.2  # a shorter pause stays inside its window
 _MIN_WINDOW, _MAX_WINDOW = 1.5, 4.5
 
 
@@ -59,7 +59,7 @@ def iterate_windows(clip: Clip, rate: int) -> Iterator[Window]:
 
 
 def _find_spans(samples: Array, rate: int, regions: Array) -> list[tuple[float, float]]:
-    """Join regions across short pauses, and cut at energy minima, where languages may change."""
+    """Cut where languages may change: at pauses first, and then at energy minima."""
     if not len(regions):
         return []
     energies = compute_hop_energies(samples, rate)

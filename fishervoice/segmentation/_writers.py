@@ -1,9 +1,10 @@
-"""Segments as annotation files: Audacity labels, Praat TextGrids and WebVTT."""
+"""Segments as annotation files: Audacity labels, Praat TextGrids, RTTM, WebVTT and SRT."""
 
 import html
 import math
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,6 +13,8 @@ from ._segments import Segment
 
 # Line breaks, and control characters other than the tab.
 _UNPRINTABLE = re.compile(r"[\0-\x08\n-\x1f\x7f-\x9f\u2028\u2029]")
+# SRT players read <b> and {\an8} as markup, and show entities such as &lt; as they are.
+_SRT_MARKUP = str.maketrans("<>{}", "\uff1c\uff1e\uff5b\uff5d")
 
 
 class _Interval(NamedTuple):
@@ -23,8 +26,9 @@ class _Interval(NamedTuple):
 def write_segments(segments: Iterable[Segment], path: StrPath) -> None:
     """Write segments as a UTF-8 annotation file, each labelled with its language.
 
-    Line breaks and control characters in a label become spaces, as do tabs in Audacity's format,
-    which has no escapes. Other characters are preserved.
+    Line breaks and control characters in a label become spaces. Three formats have no escapes: in
+    Audacity's, tabs become spaces; in RTTM, whitespace and double quotes become underscores; and
+    in SRT, ``<``, ``>`` and braces become their full-width forms. Other characters are preserved.
 
     Parameters
     ----------
@@ -32,7 +36,8 @@ def write_segments(segments: Iterable[Segment], path: StrPath) -> None:
         Such as the result of `LanguageVerifier.segment`.
     path : path
         The output file, which is overwritten. Its suffix, in any case, selects the format:
-        ``.txt`` for Audacity labels, ``.TextGrid`` for Praat and ELAN, or ``.vtt`` for WebVTT.
+        ``.txt`` for Audacity labels, ``.TextGrid`` for Praat and ELAN, ``.vtt`` or ``.srt`` for
+        subtitles, or ``.rttm`` for diarization tools, with the file's stem as the recording's id.
 
     Raises
     ------
@@ -40,9 +45,17 @@ def write_segments(segments: Iterable[Segment], path: StrPath) -> None:
         If the suffix is unknown, a segment's times are invalid, or segments overlap in a TextGrid.
     """
     path = Path(path).expanduser()
-    formatters = {".txt": _format_audacity, ".textgrid": _format_textgrid, ".vtt": _format_webvtt}
+    formatters: dict[str, Callable[[list[_Interval]], str]] = {
+        ".txt": _format_audacity,
+        ".textgrid": _format_textgrid,
+        ".rttm": partial(_format_rttm, recording_id=path.stem),
+        ".vtt": _format_webvtt,
+        ".srt": _format_srt,
+    }
     if (formatter := formatters.get(path.suffix.lower())) is None:
-        raise ValueError(f"path must end in .txt, .TextGrid or .vtt; got {path.name!r}.")
+        raise ValueError(
+            f"path must end in .txt, .TextGrid, .rttm, .vtt or .srt; got {path.name!r}."
+        )
     intervals = sorted(_make_interval(segment, index) for index, segment in enumerate(segments))
     path.write_bytes(formatter(intervals).encode())
 
@@ -97,14 +110,37 @@ item []:
     )
 
 
+def _format_rttm(intervals: list[_Interval], recording_id: str) -> str:
+    def format_field(text: str) -> str:
+        return re.sub(r'[\s"]', "_", text) or "_"
+
+    # Diarization tools read only SPEAKER records.
+    return "".join(
+        f"SPEAKER {format_field(recording_id)} 1 {start:.6f} {end - start:.6f} <NA> <NA> "
+        f"{format_field(label)} <NA> <NA>\n"
+        for start, end, label in intervals
+    )
+
+
 def _format_webvtt(intervals: list[_Interval]) -> str:
-    blocks = ["WEBVTT\n\n"]
-    for start, end, label in intervals:
-        start_ms = round(1000 * start)
-        end_ms = max(round(1000 * end), start_ms + 1)  # a cue must end after it starts
-        timing = f"{_format_timestamp(start_ms)} --> {_format_timestamp(end_ms)}"
-        blocks.append(f"{timing}\n{html.escape(label, quote=False)}\n\n")
-    return "".join(blocks)
+    return "WEBVTT\n\n" + "".join(
+        f"{_format_timing(start, end)}\n{html.escape(label, quote=False)}\n\n"
+        for start, end, label in intervals
+    )
+
+
+def _format_srt(intervals: list[_Interval]) -> str:
+    return "".join(
+        f"{number}\n{_format_timing(start, end).replace('.', ',')}\n"
+        f"{label.translate(_SRT_MARKUP)}\n\n"
+        for number, (start, end, label) in enumerate(intervals, 1)
+    )
+
+
+def _format_timing(start: float, end: float) -> str:
+    start_ms = round(1000 * start)
+    end_ms = max(round(1000 * end), start_ms + 1)  # a cue must end after it starts
+    return f"{_format_timestamp(start_ms)} --> {_format_timestamp(end_ms)}"
 
 
 def _format_timestamp(milliseconds: int) -> str:

@@ -8,7 +8,7 @@ import pytest
 import soundfile
 
 import fishervoice as fv
-from fishervoice.segmentation._segments import find_best_path
+from fishervoice.segmentation import summarize_segments
 
 
 def get_language_at(segments, second):
@@ -68,17 +68,11 @@ def test_spans_candidates_and_no_speech(verifier, make_speech):
         verifier.segment("missing.wav")
 
 
-def test_best_path_equals_exhaustive_search():
-    rng = np.random.default_rng(0)
-    scores, stay, priors = rng.normal(0, 2, (6, 3)), rng.random(6), np.array([0.5, 0.3, 0.2])
-    stay[0] = 0
-
-    def compute_log_probability(path):
-        steps = stay * (np.diff(path, prepend=-1) == 0) + (1 - stay) * priors[list(path)]
-        return np.log(steps).sum() + scores[range(6), path].sum()
-
-    best = max(itertools.product(range(3), repeat=6), key=compute_log_probability)
-    assert tuple(find_best_path(scores, stay + 1e-12, priors)) == best
+def test_summary_adds_each_languages_segments():
+    segments = [fv.Segment(0, 1, 7, 0.9), fv.Segment(2, 8, "x", 0.5), fv.Segment(9, 10, 7, 0.9)]
+    table = {name: column.tolist() for name, column in summarize_segments(iter(segments)).items()}
+    assert table == {"language": ["x", 7], "duration": [6, 2], "fraction": [0.75, 0.25]}
+    assert [len(column) for column in summarize_segments([]).values()] == [0, 0, 0]
 
 
 def test_timeline():

@@ -146,3 +146,56 @@ def test_trailing_silence_does_not_change_a_long_stream(verifier, make_speech):
     stream = verifier.stream(8000).push(make_speech("de", 12)).push(np.zeros(4000))
     expected = stream.llr()
     np.testing.assert_allclose(stream.push(np.zeros(80000)).llr(), expected, atol=0.05)
+
+
+def push_packets(stream, samples, **options):
+    """Push 20 ms packets, and return the result of `decide` after each."""
+    return [stream.push(chunk).decide(**options) for chunk in samples.reshape(-1, 160)]
+
+
+def test_speech_duration_counts_only_speech(verifier, make_speech):
+    stream = verifier.stream(8000)
+    assert stream.speech_duration == stream.push(TONE).speech_duration == 0
+    samples = make_speech("de", 15)
+    expected = verifier.identify_clips([(samples, 8000)])["speech_duration"][0]
+    assert stream.push(samples).speech_duration == pytest.approx(expected, abs=0.3)
+
+
+def test_decide_waits_for_speech_and_then_keeps_its_label_without_scoring(verifier, make_speech):
+    stream, samples = verifier.stream(8000), make_speech("fi", 40)
+    with mock.patch.object(_stream, "wrap_speech", wraps=_stream.wrap_speech) as wrap:
+        assert set(push_packets(stream, TONE[:16000])) == {None}
+        decisions = push_packets(stream, samples)
+    first = decisions.index("fi")
+    assert decisions == [None] * first + ["fi"] * (len(decisions) - first)
+    assert 25 < first < 350
+    assert wrap.call_count <= 6
+    expected = verifier.stream(8000).push(TONE[:16000]).push(samples).llr()
+    np.testing.assert_array_equal(stream.llr(), expected)
+
+
+def test_decide_stops_at_max_speech_duration(verifier, make_speech):
+    stream, options = verifier.stream(8000), {"min_probability": 1, "max_speech_duration": 2.5}
+    for chunk in make_speech("es", 4).reshape(-1, 160):
+        if label := stream.push(chunk).decide(**options):
+            break
+    assert (label, stream.speech_duration) == ("es", pytest.approx(2.5, abs=0.1))
+    assert stream.decide(1, max_speech_duration=None) is None
+
+
+def test_decide_gives_the_unknown_label(verifier, make_speech):
+    router = verifier.select_languages(["de", "en"], unknown_label="other")
+    assert push_packets(router.stream(8000), make_speech("fi", 8))[-1] == "other"
+
+
+def test_decide_tests_a_short_answer_in_the_pause_after_it(verifier, make_speech):
+    stream = verifier.stream(8000).push(make_speech("de", 1)[:5600]).push(np.zeros(4000))
+    assert stream.speech_duration < 1
+    with mock.patch.object(_stream, "is_settled", lambda probability, *_: probability > 0):
+        assert stream.decide() == stream.predict() is not None
+
+
+@pytest.mark.parametrize("options", [{"min_probability": 95}, {"max_speech_duration": 0}])
+def test_decide_checks_its_arguments(verifier, options):
+    with pytest.raises(ValueError, match=next(iter(options))):
+        verifier.stream(8000).decide(**options)

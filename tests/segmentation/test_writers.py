@@ -2,9 +2,11 @@
 
 import numpy as np
 import pytest
+import srt
 import webvtt
 from praatio import textgrid
 lazy from crowsetta.formats.seq import AudSeq
+lazy from pyannote.database.util import load_rttm
 
 from fishervoice import Segment, write_segments
 
@@ -30,7 +32,24 @@ def read_webvtt(path):
     ]
 
 
-READERS = {".txt": read_audacity, ".TextGrid": read_textgrid, ".vtt": read_webvtt}
+def read_srt(path):
+    cues = list(srt.parse(path.read_text(encoding="utf-8")))
+    assert [cue.index for cue in cues] == list(range(1, len(cues) + 1))
+    return [(cue.start.total_seconds(), cue.end.total_seconds(), cue.content) for cue in cues]
+
+
+def read_rttm(path, recording_id="call"):
+    tracks = load_rttm(path)[recording_id].itertracks(yield_label=True)
+    return [(span.start, round(span.end, 6), label) for span, _, label in tracks]
+
+
+READERS = {
+    ".txt": read_audacity,
+    ".TextGrid": read_textgrid,
+    ".rttm": read_rttm,
+    ".vtt": read_webvtt,
+    ".srt": read_srt,
+}
 
 
 def make_segments(intervals):
@@ -53,7 +72,22 @@ def test_labels_stay_text(suffix, tmp_path):
     expected = [str(label).replace("\n", " ") for label in labels]
     if suffix == ".txt":
         expected[1] = "a b"
+    if suffix == ".rttm":
+        expected[:5] = (
+            "say__hi_",
+            "a_b",
+            "a_-->_b",
+            "<b>x</b>_&amp;_<",
+            "a__00:09.000_-->_00:10.000",
+        )
+    if suffix == ".srt":
+        expected = [label.replace("<", "\uff1c").replace(">", "\uff1e") for label in expected]
     assert READERS[suffix](path) == [(i, i + 1, label) for i, label in enumerate(expected)]
+
+
+def test_rttm_names_the_recording_in_one_field(tmp_path):
+    write_segments(make_segments([(1, 2.5, "de")]), path := tmp_path / "my call.rttm")
+    assert read_rttm(path, "my_call") == [(1, 2.5, "de")]
 
 
 def test_textgrid_fills_gaps_and_doubles_quotes(tmp_path):
@@ -73,7 +107,8 @@ def test_webvtt_rounding_carries_and_keeps_a_positive_duration(tmp_path):
 def test_no_segments_give_valid_files(tmp_path):
     for suffix in READERS:
         write_segments([], tmp_path / f"silence{suffix}")
-    assert (tmp_path / "silence.txt").read_bytes() == b""
+    for suffix in ".txt", ".rttm", ".srt":
+        assert (tmp_path / f"silence{suffix}").read_bytes() == b""
     assert read_textgrid(tmp_path / "silence.TextGrid") == []
     assert read_webvtt(tmp_path / "silence.vtt") == []
 
@@ -81,7 +116,7 @@ def test_no_segments_give_valid_files(tmp_path):
 @pytest.mark.parametrize(
     ("name", "times", "message"),
     [
-        ("call.wav", (1, 2), r"\.txt, \.TextGrid or \.vtt; got 'call\.wav'"),
+        ("call.wav", (1, 2), r"\.txt, \.TextGrid, \.rttm, \.vtt or \.srt; got 'call\.wav'"),
         ("call.txt", (2, 2), "Segment 1 must have 0 <= start < end"),
         ("call.txt", (-1, 2), "start=-1"),
         ("call.vtt", (1, np.inf), "end=inf"),
