@@ -1,5 +1,6 @@
 """examples/serve.py, with a real server on loopback."""
 
+import base64
 import io
 import json
 import runpy
@@ -7,6 +8,7 @@ import socket
 import subprocess
 import sys
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager
 from functools import partial
@@ -15,12 +17,13 @@ from pathlib import Path
 from unittest import mock
 from urllib.parse import urlsplit
 
+import av
 import joblib
 import numpy as np
 import pytest
 import soundfile
 from sklearn.linear_model import LogisticRegression
-from websockets.exceptions import ConnectionClosedError
+from websockets.exceptions import ConnectionClosedError, InvalidStatus
 from websockets.sync.client import connect
 
 from fishervoice import make_pipeline
@@ -80,8 +83,33 @@ def start_upload(port, body, content_length):
         yield connection
 
 
-def open_stream(port):
-    return connect(f"ws://127.0.0.1:{port}/stream", proxy=None)
+def open_stream(port, **options):
+    return connect(f"ws://127.0.0.1:{port}/stream", proxy=None, **options)
+
+
+def encode_speech(subtype, rate=8000):
+    """Return 8 s of speech as headerless bytes."""
+    buffer, samples = io.BytesIO(), np.resize(load(PATHS[0], rate), 8 * rate)
+    soundfile.write(buffer, samples, rate, subtype, format="RAW", endian="LITTLE")
+    return buffer.getvalue()
+
+
+def split_packets(audio, size=160):
+    return [audio[start : start + size] for start in range(0, len(audio), size)]
+
+
+def decide_packets(packets, **options):
+    stream = get_small_verifier().stream(**options)
+    return [stream.push(packet).decide() for packet in packets][-1]
+
+
+def wait_for_language(port, call_id):
+    for _ in range(600):
+        _, response = send_request(port, method="GET", path=f"/calls/{call_id}")
+        if response.get("language"):
+            break
+        time.sleep(0.05)
+    return response["language"]
 
 
 def test_concurrent_requests_get_the_verifier_results(port):
@@ -169,12 +197,10 @@ def test_stalled_upload_times_out():
 
 
 def test_stream_gets_updates_and_a_final_result(port):
-    buffer = io.BytesIO()
-    soundfile.write(buffer, load(PATHS[0], 8000)[:20_000], 8000, "ULAW", format="RAW")
-    audio = buffer.getvalue()
+    audio = encode_speech("ULAW")[:20_000]
     with open_stream(port) as websocket:
-        for start in range(0, len(audio), 160):
-            websocket.send(audio[start : start + 160])
+        for packet in split_packets(audio):
+            websocket.send(packet)
         websocket.send("end")
         results = [json.loads(message) for message in websocket]
     for result, length in zip(results, [16_000, 20_000], strict=True):
@@ -208,8 +234,14 @@ def test_client_may_disconnect_while_a_result_is_pending(port):
 
 @pytest.mark.parametrize(
     ("message", "code"),
-    [("hello", 1003), (bytes(SERVE["MAX_MESSAGE_BYTES"] + 1), 1009)],
-    ids=["text", "too large"],
+    [
+        ("hello", 1003),
+        ('{"event": ', 1003),
+        ('{"event": "media", "media": {"payload": "%"}}', 1003),
+        ("MEDIA_START channel:WebSocket/lid format:opus", 1003),
+        (bytes(SERVE["MAX_MESSAGE_BYTES"] + 1), 1009),
+    ],
+    ids=["text", "json", "base64", "codec", "too large"],
 )
 def test_invalid_message_closes_the_stream(port, message, code):
     with open_stream(port) as websocket:
@@ -217,6 +249,95 @@ def test_invalid_message_closes_the_stream(port, message, code):
         with pytest.raises(ConnectionClosedError) as error:
             websocket.recv()
     assert error.value.rcvd.code == code
+
+
+@pytest.mark.parametrize("is_json", [False, True], ids=["plain", "json"])
+@pytest.mark.parametrize(
+    ("codec", "subtype", "rate", "encoding"),
+    [("ulaw", "ULAW", 8000, "mulaw"), ("slin16", "PCM_16", 16000, None)],
+)
+def test_asterisk_call(port, is_json, codec, subtype, rate, encoding):
+    channel, packets = (
+        f"WebSocket/lid/{codec}{is_json}",
+        split_packets(encode_speech(subtype, rate), 3200),
+    )
+    start = {"connection_id": "lid", "channel": channel, "format": codec, "optimal_frame_size": 160}
+
+    def format_event(name, fields):
+        plain = " ".join([name, *(f"{key}:{value}" for key, value in fields.items())])
+        return json.dumps({"event": name} | fields) if is_json else plain
+
+    with open_stream(port, subprotocols=["media"]) as websocket:
+        assert websocket.subprotocol == "media"
+        for message in format_event("MEDIA_START", start), format_event("DTMF_END", {"digit": 1}):
+            websocket.send(message)
+        for packet in packets:
+            websocket.send(packet)
+        language = wait_for_language(port, channel)
+        with pytest.raises(TimeoutError):  # it is open, and Asterisk gets no unknown command
+            websocket.recv(0.01)
+    chunks = packets if encoding else [np.frombuffer(packet, "<i2") for packet in packets]
+    assert language == decide_packets(chunks, sample_rate=rate, encoding=encoding) is not None
+
+
+@pytest.mark.parametrize("track", ["inbound", "outbound"])
+def test_twilio_call_is_decided_by_its_inbound_track(port, track):
+    packets, call_id = split_packets(encode_speech("ULAW")), f"CA{track}"
+    media_format = {"encoding": "audio/x-mulaw", "sampleRate": 8000, "channels": 1}
+    events = [
+        ("start", {"callSid": call_id, "tracks": [track], "mediaFormat": media_format}),
+        ("dtmf", {"track": "inbound_track", "digit": "1"}),
+        *(("media", {"track": track, "payload": base64.b64encode(p).decode()}) for p in packets),
+        ("stop", {"callSid": call_id}),
+    ]
+    assert send_request(port, method="GET", path=f"/calls/{call_id}")[0] == 404
+    with open_stream(port) as websocket:
+        websocket.send(json.dumps({"event": "connected", "protocol": "Call", "version": "1.0.0"}))
+        for number, (name, body) in enumerate(events, 1):
+            envelope = {"event": name, "sequenceNumber": str(number), "streamSid": "MZ1"}
+            websocket.send(json.dumps(envelope | {name: body}))
+        assert list(websocket) == []
+    expected = decide_packets(packets, encoding="mulaw")
+    assert expected is not None
+    _, response = send_request(port, method="GET", path=f"/calls/{call_id}")
+    assert response == {"language": expected if track == "inbound" else None}
+
+
+@pytest.mark.slow
+def test_streams_over_the_limit_are_rejected_and_the_server_stays_healthy(port):
+    with ExitStack() as stack:
+        for _ in range(SERVE["MAX_STREAMS"]):
+            stack.enter_context(open_stream(port))
+        with pytest.raises(InvalidStatus, match="503"):
+            stack.enter_context(open_stream(port))
+        assert send_request(port, method="GET", path="/health")[0] == 200
+
+
+def test_an_idle_stream_times_out_and_frees_its_slot():
+    with run_server(get_small_verifier(), idle_timeout=0.05, max_streams=1) as port:
+        for _ in range(2):
+            with open_stream(port) as websocket, pytest.raises(ConnectionClosedError) as error:
+                websocket.recv()
+            assert error.value.rcvd.reason == "no message for 0.05 s"
+
+
+def test_a_later_chunk_of_a_browser_recording_gets_its_cause(port):
+    with av.open(buffer := io.BytesIO(), "w", "webm") as container:
+        track = container.add_stream("libopus", rate=48000, layout="mono")
+        frame = av.AudioFrame.from_ndarray(load(PATHS[0], 48000)[None], "flt", "mono")
+        frame.sample_rate = 48000
+        container.mux(track.encode(frame) + track.encode())
+    audio = buffer.getvalue()
+    assert send_request(port, audio)[0] == 200
+    # Chunks can start at a cluster or inside a block.
+    for start in audio.index(SERVE["WEBM_CLUSTER"]), len(audio) // 2:
+        code, response = send_request(port, audio[start:])
+        assert code == 422
+        assert "WebM chunk without a header" in response["error"]
+        with open_stream(port) as websocket:
+            websocket.send(audio[start:])
+            with pytest.raises(ConnectionClosedError, match="not WebM"):
+                websocket.recv()
 
 
 @pytest.mark.slow
