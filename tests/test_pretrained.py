@@ -14,7 +14,7 @@ import fishervoice as fv
 from fishervoice.audio import load, resample
 from fishervoice.calibration import COHORT_KEY
 from fishervoice.classifiers import PRETRAINED_NAMES, _pretrained, read_pretrained
-from fishervoice.neural import _whisper
+from fishervoice.neural.whisper import _embedding
 from tests.corpora import needs_data, read_speech_list, simulate_calls
 from tests.fixtures import get_sample_arrays
 from tests.neural.checkpoints import N_UNITS, write_random_whisper
@@ -76,7 +76,7 @@ def test_loaded_verifier_scales_the_cosines_of_the_trained_classifier(reference,
 
 def test_memory_caches_the_embeddings(reference, directory, tmp_path):
     clips = get_wideband_clips()[0][:2]
-    with mock.patch.object(_whisper, "pool_activations", wraps=_whisper.pool_activations) as pool:
+    with mock.patch.object(_embedding, "embed_speech", wraps=_embedding.embed_speech) as pool:
         for _ in range(2):
             verifier = fv.load_pretrained(directory=directory, memory=tmp_path / "cache")
             verifier.predict(clips)
@@ -128,7 +128,7 @@ def test_cohort_matches_renamed_languages_and_costs_no_encoder_pass(reference, d
     extended = verifier.add_languages([clips[row] for row in new], labels[new])
     assert extended.back_end_.steps_[1].matches_.tolist() == [2, 1, 0]
     assert extended.estimators_[COHORT_KEY].classes_.tolist() == list(range(-4, 3))
-    with mock.patch.object(_whisper, "pool_activations", wraps=_whisper.pool_activations) as pool:
+    with mock.patch.object(_embedding, "embed_speech", wraps=_embedding.embed_speech) as pool:
         pickle.loads(pickle.dumps(extended)).predict(clips[:3])
     assert pool.call_count == 3
 

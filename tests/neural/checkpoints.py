@@ -6,11 +6,12 @@ import numpy as np
 from safetensors.numpy import save_file
 
 N_UNITS = 40
+N_LANGUAGES = 5
 
 
 def make_whisper_tensors(seed=0, *, n_layers=3, n_mel_bands=80, prefix="model.encoder."):
-    """Return the config and the float32 tensors of an encoder."""
-    width = 24
+    """Return the config and the float32 tensors of an encoder and, with "model.", a decoder."""
+    width, start_token = 24, 3
     config = {
         "model_type": "whisper",
         "d_model": width,
@@ -18,6 +19,12 @@ def make_whisper_tensors(seed=0, *, n_layers=3, n_mel_bands=80, prefix="model.en
         "encoder_attention_heads": 4,
         "encoder_ffn_dim": N_UNITS,
         "num_mel_bins": n_mel_bands,
+        "decoder_layers": 2,
+        "decoder_attention_heads": 4,
+        "decoder_ffn_dim": N_UNITS,
+        "decoder_start_token_id": start_token,
+        "pad_token_id": 0,
+        "vocab_size": start_token + 1 + N_LANGUAGES + 1507,
     }
     layer_shapes = {f"self_attn.{role}_proj": (width, width) for role in ("q", "k", "v", "out")}
     layer_shapes |= {"fc1": (N_UNITS, width), "fc2": (width, N_UNITS)}
@@ -27,12 +34,22 @@ def make_whisper_tensors(seed=0, *, n_layers=3, n_mel_bands=80, prefix="model.en
         shapes |= {f"layers.{index}.{name}": shape for name, shape in layer_shapes.items()}
 
     rng = np.random.default_rng(seed)
-    tensors = {"embed_positions.weight": rng.normal(0, 0.1, (1500, width))}
-    for name, shape in shapes.items():
+    tensors = _draw_tensors(rng, prefix, shapes, {"embed_positions": (1500, width)})
+    if prefix == "model.encoder.":
+        layer_shapes |= {name.replace("self", "encoder"): s for name, s in layer_shapes.items()}
+        shapes = {f"layers.{i}.{name}": s for i in range(2) for name, s in layer_shapes.items()}
+        tables = {"embed_positions": (448, width), "embed_tokens": (config["vocab_size"], width)}
+        tensors |= _draw_tensors(rng, "model.decoder.", shapes | {"layer_norm": (width,)}, tables)
+    return config, tensors
+
+
+def _draw_tensors(rng, prefix, module_shapes, table_shapes):
+    tensors = {f"{name}.weight": rng.normal(0, 0.1, shape) for name, shape in table_shapes.items()}
+    for name, shape in module_shapes.items():
         tensors[f"{name}.weight"] = rng.normal(0, np.prod(shape[1:]) ** -0.5, shape)
         if not name.endswith("k_proj"):
             tensors[f"{name}.bias"] = rng.normal(0, 0.2, shape[0])
-    return config, {prefix + name: tensor.astype(np.float32) for name, tensor in tensors.items()}
+    return {prefix + name: tensor.astype(np.float32) for name, tensor in tensors.items()}
 
 
 def write_checkpoint(directory, config, tensors, *, n_shards=1):

@@ -2,13 +2,12 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from scipy.special import erf, softmax
-from sklearn.metrics.pairwise import cosine_similarity
 
 from fishervoice.audio import load
 from fishervoice.neural._backends import NumpyBackend
 from fishervoice.neural._checkpoint import Checkpoint
-from fishervoice.neural._mel import compute_log_mel
-from fishervoice.neural._whisper import load_encoder
+from fishervoice.neural.whisper._mel import compute_log_mel
+from fishervoice.neural.whisper._network import load_network
 from tests.neural.checkpoints import write_random_whisper
 
 
@@ -40,36 +39,39 @@ def thirty_seconds(corpus):
     return np.concat([load(clip, 16000) for clip in corpus.clips[:12]])[: 30 * 16000]
 
 
-def compare_with_transformers(transformers, torch, name, reference, samples):
-    """Check the log-mel input and every layer's activations on both backends."""
-    n_bands = reference.config.num_mel_bins
-    extractor = transformers.WhisperFeatureExtractor(feature_size=n_bands)
+def compare_with_transformers(transformers, torch, name, samples):
+    """Check the log-mel input, each layer's activations and the logits, on both backends."""
+    reference = transformers.WhisperForConditionalGeneration.from_pretrained(name, dtype="float32")
+    config, expected = reference.config, []
+    extractor = transformers.WhisperFeatureExtractor(feature_size=config.num_mel_bins)
     features = extractor(samples, sampling_rate=16000, return_tensors="pt").input_features
-    expected = []
-    for layer in reference.layers:
+    for layer in reference.model.encoder.layers:
         layer.fc2.register_forward_pre_hook(lambda _, inputs: expected.append(inputs[0][0].numpy()))
+    start = config.decoder_start_token_id
     with torch.inference_mode():
-        reference(features)
+        logits = reference(features, decoder_input_ids=torch.tensor([[start]])).logits[0, 0].numpy()
+    first_task = config.vocab_size - 1507
+    expected_logits = logits[[*range(start + 1, first_task), first_task + 4]]
 
-    log_mel = compute_log_mel(samples, 16000, n_bands)
+    log_mel = compute_log_mel(samples, 16000, config.num_mel_bins)
     assert_allclose(log_mel.T, features[0], atol=1e-4)
+    weights = np.random.default_rng(0).standard_normal(1500, np.float32)
+    expected_sums = (weights @ np.array(expected)).ravel()
     for device in "cpu", "cpu:0":  # NumPy and torch
         checkpoint = Checkpoint.resolve(name, device=device, precision="float32")
-        encoder = load_encoder(checkpoint, len(expected))
-        for actual, units in zip(encoder.iterate_activations(log_mel), expected, strict=True):
-            assert cosine_similarity(np.asarray(actual), units).diagonal().min() > 0.9999
-            assert np.linalg.norm(np.asarray(actual) - units) < 1e-3 * np.linalg.norm(units)
+        encoder, decoder = load_network(checkpoint, None)
+        sums, outputs = encoder.encode_windows([log_mel], [weights], (1, len(expected)))
+        assert np.linalg.norm(sums - expected_sums) < 1e-3 * np.linalg.norm(expected_sums)
+        actual_logits = decoder.compute_logits(outputs)[0]
+        assert_allclose(actual_logits, expected_logits, atol=2e-3 * expected_logits.std())
 
 
 @pytest.mark.parametrize("n_mel_bands", [80, 128])
-def test_activations_match_transformers(transformers, torch, tmp_path, thirty_seconds, n_mel_bands):
-    write_random_whisper(tmp_path, n_mel_bands=n_mel_bands, prefix="encoder.")
-    reference = transformers.WhisperForAudioClassification.from_pretrained(tmp_path).encoder
-    compare_with_transformers(transformers, torch, tmp_path, reference, thirty_seconds)
+def test_network_matches_transformers(transformers, torch, tmp_path, thirty_seconds, n_mel_bands):
+    write_random_whisper(tmp_path, n_mel_bands=n_mel_bands)
+    compare_with_transformers(transformers, torch, tmp_path, thirty_seconds)
 
 
 @pytest.mark.slow
 def test_whisper_tiny_matches_transformers(transformers, torch, thirty_seconds):
-    name = "openai/whisper-tiny"
-    reference = transformers.WhisperModel.from_pretrained(name, dtype=torch.float32).encoder
-    compare_with_transformers(transformers, torch, name, reference, thirty_seconds)
+    compare_with_transformers(transformers, torch, "openai/whisper-tiny", thirty_seconds)

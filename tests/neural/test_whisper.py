@@ -16,7 +16,7 @@ from fishervoice import NoSpeechError
 from fishervoice.audio import load
 from fishervoice.classifiers import NearestTemplateClassifier
 from fishervoice.neural import WhisperEmbedding
-from fishervoice.neural._encoder import WhisperEncoder
+from fishervoice.neural.whisper._encoder import WhisperEncoder
 from tests.corpora import DATA, needs_data
 from tests.neural.checkpoints import N_UNITS, write_random_whisper
 
@@ -54,7 +54,7 @@ def test_cross_validation_loads_once_and_embeds_each_clip_once(corpus, tmp_path)
     clips, languages, speakers = (column[::8] for column in corpus)
     embedding = WhisperEmbedding(write_random_whisper(tmp_path / "model"), memory=tmp_path)
     model = make_pipeline(embedding, NearestTemplateClassifier())
-    with spy_on_encoder("sum_activations") as forward, spy_on_encoder("__init__") as constructor:
+    with spy_on_encoder("encode_windows") as forward, spy_on_encoder("__init__") as constructor:
         cross_val_score(model, clips, languages, groups=speakers, cv=GroupKFold(3))
     assert (forward.call_count, constructor.call_count) == (len(clips), 1)
 
@@ -107,11 +107,11 @@ def test_each_of_several_jobs_uses_one_thread(request, stage, clips, precision):
 
     thread_counts = []
 
-    def sum_activations(*arguments, method=WhisperEncoder.sum_activations):
+    def encode_windows(*arguments, method=WhisperEncoder.encode_windows):
         thread_counts.append(count_threads())
         return method(*arguments)
 
-    with threadpool_limits(2), patch.object(WhisperEncoder, "sum_activations", sum_activations):
+    with threadpool_limits(2), patch.object(WhisperEncoder, "encode_windows", encode_windows):
         initial_count = count_threads()
         copy(stage).set_params(n_jobs=2, precision=precision).transform(clips)
         assert count_threads() == initial_count

@@ -1,25 +1,20 @@
 """Embeddings from Whisper's encoder."""
 
-from contextlib import nullcontext
 from functools import partial
 from typing import Any, Self
 
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from .._base import Array, StrPath, check_integer, compute_digest
-from ..audio import resample
-from ..execution import ClipFunction, ClipStage, check_clips
-from ._checkpoint import Checkpoint, limit_worker_threads
-from ._encoder import WhisperEncoder
+from ..._base import Array, StrPath, check_choice, check_integer, compute_digest
+from ...audio import resample
+from ...execution import ClipFunction, ClipStage, check_clips
+from .._checkpoint import Checkpoint
 from ._mel import SAMPLE_RATE
-from ._pooling import pool_activations
-from ._weights import open_weights
+from ._network import embed_speech, read_config, read_encoder_bias
 
 # (first, last), by the encoder's layer count. Later layers cost time for little accuracy.
 _DEFAULT_LAYERS = {4: (2, 3), 6: (3, 4), 12: (5, 8), 32: (21, 24)}
-# WhisperModel and WhisperForAudioClassification save the encoder without "model.".
-_ENCODER_PREFIXES = "model.encoder.", "encoder."
 
 
 class WhisperEmbedding(ClipStage):
@@ -40,6 +35,9 @@ class WhisperEmbedding(ClipStage):
         The first and last layer to average, counted from 1. The default depends on the model:
         (2, 3) for Whisper tiny, (3, 4) for base, (5, 8) for small, (21, 24) for large, and
         otherwise the middle third.
+    decoder : bool, default=False
+        Run the whole encoder and the decoder's first step. The vector then ends with the logit of
+        each of Whisper's languages, its logit for no speech, and the seconds of speech.
     analysis_rate : int, default=16000
         Clips are resampled to this rate, or to the lowest rate of a training clip (but at least
         8000), so that a model cannot learn the rate instead of the language.
@@ -64,6 +62,8 @@ class WhisperEmbedding(ClipStage):
         The checkpoint's commit, or the digest of its directory. `transform` raises on any other.
     layers_ : (int, int)
         The layers in use.
+    decoder_ : bool
+        Whether the decoder is in use.
     analysis_rate_ : int
         The rate in use.
     scale_ : ndarray of shape (n_layers * n_units,)
@@ -83,6 +83,7 @@ class WhisperEmbedding(ClipStage):
         *,
         revision: str | None = None,
         layers: tuple[int, int] | None = None,
+        decoder: bool = False,
         analysis_rate: int = SAMPLE_RATE,
         precision: str = "auto",
         device: str = "cpu",
@@ -94,6 +95,7 @@ class WhisperEmbedding(ClipStage):
         self.checkpoint = checkpoint
         self.revision = revision
         self.layers = layers
+        self.decoder = decoder
         self.analysis_rate = analysis_rate
         self.precision = precision
         self.device = device
@@ -140,6 +142,7 @@ class WhisperEmbedding(ClipStage):
     def fit_transform(self, X: Any, y: Any = None) -> Array:  # type: ignore[override]
         """Run `fit` and return the clips' embeddings, computing each once."""
         check_integer("analysis_rate", self.analysis_rate, 8000, SAMPLE_RATE)
+        check_choice("decoder", self.decoder, (True, False))
         clips = check_clips(X, self.sample_rate)
         self._fit_without_clips()
         self.analysis_rate_ = clips.find_common_rate(self.analysis_rate)
@@ -173,21 +176,22 @@ class WhisperEmbedding(ClipStage):
     def _fit_without_clips(self) -> Self:
         """Resolve the revision and the layers. The output is left unscaled."""
         checkpoint = self._resolve_checkpoint(self.revision)
-        n_layers = _read_whisper_config(checkpoint)["encoder_layers"]
+        n_layers = read_config(checkpoint)["encoder_layers"]
         self.revision_, self.layers_ = checkpoint.revision, _choose_layers(self.layers, n_layers)
+        self.decoder_ = self.decoder
         self.analysis_rate_, self.scale_ = self.analysis_rate, np.ones(1, np.float32)
         self._open_cache()
         return self
 
     def _read_bias(self, layer: int) -> Array:
         """Return a layer's feed-forward bias, which identifies the weights wherever they are."""
-        read_tensor = open_weights(self._resolve_checkpoint(self.revision_), _ENCODER_PREFIXES)
-        return read_tensor(f"layers.{layer - 1}.fc1.bias")
+        return read_encoder_bias(self._resolve_checkpoint(self.revision_), layer)
 
     def _get_clip_function(self) -> ClipFunction:
         checkpoint = self._resolve_checkpoint(self.revision_)
-        embed = partial(embed_speech, checkpoint, self.layers_)
-        get_key = partial(compute_digest, "whisper", checkpoint, self.layers_)
+        settings = checkpoint, self.layers_, self.decoder_
+        embed = partial(_embed_clip, partial(embed_speech, *settings))
+        get_key = partial(compute_digest, "whisper", *settings)
         return ClipFunction(
             embed, self.analysis_rate_, get_key, postprocess=self.scale_.__rtruediv__, stack=True
         )
@@ -198,34 +202,8 @@ class WhisperEmbedding(ClipStage):
         )
 
 
-def embed_speech(
-    checkpoint: Checkpoint,
-    layers: tuple[int, int],
-    samples: Array,
-    sample_rate: int,
-    speech_regions: Array,
-) -> Array:
-    """Return the mean activations of `layers` over the speech, of shape (n_layers * n_units,)."""
-    first_layer, last_layer = layers
-    encoder = checkpoint.get_shared(load_encoder, last_layer)
-    with limit_worker_threads() if checkpoint.uses_torch else nullcontext():
-        return pool_activations(encoder, samples, sample_rate, speech_regions, first_layer).ravel()
-
-
-def load_encoder(checkpoint: Checkpoint, n_layers: int) -> WhisperEncoder:
-    """Read the first `n_layers` layers of a Whisper checkpoint's encoder."""
-    config = _read_whisper_config(checkpoint)
-    read_tensor = open_weights(checkpoint, _ENCODER_PREFIXES)
-    return WhisperEncoder(config, read_tensor, n_layers, checkpoint.make_backend())
-
-
-def _read_whisper_config(checkpoint: Checkpoint) -> dict[str, Any]:
-    config = checkpoint.read_config()
-    if (model_type := config.get("model_type")) != "whisper":
-        raise ValueError(f"{checkpoint.name!r} is a {model_type} model, not a Whisper model.")
-    if (activation := config.get("activation_function", "gelu")) != "gelu":
-        raise ValueError(f"{checkpoint.name!r} has activation_function={activation!r}, not 'gelu'.")
-    return config
+def _embed_clip(embed: Any, *clip: Any) -> Array:
+    return embed([clip])[0]  # type: ignore[no-any-return]
 
 
 def _choose_layers(layers: tuple[int, int] | None, n_layers: int) -> tuple[int, int]:

@@ -5,7 +5,7 @@ from functools import cache
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from .._base import Array
+from ..._base import Array
 
 SAMPLE_RATE = 16000
 HOP_DURATION = 0.01
