@@ -29,7 +29,9 @@ class WhisperDecoder:
         tokens = reader.read_tensor("embed_tokens.weight")
         position = reader.read_tensor("embed_positions.weight")[0]
         self._start = backend.convert_to_float32(backend.convert_input(tokens[start] + position))
-        self._tokens = backend.convert_input(tokens[np.r_[start + 1 : end, end + _NO_SPEECH_OFFSET]])
+        self._tokens = backend.convert_input(
+            tokens[np.r_[start + 1 : end, end + _NO_SPEECH_OFFSET]]
+        )
         self._layers = [
             (
                 reader.read_attention(f"{name}.self_attn"),

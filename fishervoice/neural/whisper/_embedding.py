@@ -77,6 +77,8 @@ class WhisperEmbedding(ClipStage):
     (3, 3072)
     """
 
+    runtime_parameters = (*ClipStage.runtime_parameters, "checkpoint", "device", "precision")
+
     def __init__(
         self,
         checkpoint: StrPath = "openai/whisper-small",

@@ -66,7 +66,9 @@ class WhisperEncoder:
             if self._output_norm or number < len(self._layers):
                 hidden += backend.apply_linear(units, *feed_forward.output)
         norm = self._output_norm
-        outputs = [backend.apply_layer_norm(hidden[rows], *norm) for rows in windows] if norm else []
+        outputs = (
+            [backend.apply_layer_norm(hidden[rows], *norm) for rows in windows] if norm else []
+        )
         return backend.convert_to_numpy(xp.concat(sums, axis=1)), outputs
 
     def _embed_frames(self, log_mel: Array) -> Any:

@@ -46,7 +46,9 @@ def load_network(
     """Read the encoder's first `n_layers` layers or, for None, all of them and the decoder."""
     config, reader = read_config(checkpoint), _open_modules(checkpoint, "encoder")
     encoder = WhisperEncoder(config, reader, n_layers)
-    return encoder, None if n_layers else WhisperDecoder(config, _open_modules(checkpoint, "decoder"))
+    return encoder, None if n_layers else WhisperDecoder(
+        config, _open_modules(checkpoint, "decoder")
+    )
 
 
 def embed_speech(
