@@ -8,6 +8,7 @@ from ._frames import Frames, get_origins, map_frames
 from ._function import ClipFunction, stack_results
 from ._inspect import SPEECH_DURATION, find_unusable, load
 from ._stage import CachingStage, ClipStage, FrameStage, overrides_transform
+from ._windows import SpeechWindows, WindowReducer
 
 __all__ = [
     "SPEECH_DURATION",
@@ -20,6 +21,8 @@ __all__ = [
     "ErrorPolicy",
     "FrameStage",
     "Frames",
+    "SpeechWindows",
+    "WindowReducer",
     "annotate_clip_errors",
     "apply_function",
     "check_clips",

@@ -2,20 +2,29 @@
 
 import math
 from collections.abc import Hashable, Iterator, Sequence
+from contextlib import nullcontext, suppress
 from functools import partial
-from itertools import chain, groupby, pairwise
+from itertools import chain, pairwise
 from typing import Any
 
 import numpy as np
 from joblib import effective_n_jobs
 
-from .._base import Array, ClipError, NoSpeechError, compute_digest, show_progress
-from ..audio import Samples, augment_waveform, extract_regions, get_full_region, subsample_regions
+from .._base import (
+    Array,
+    ClipError,
+    NoSpeechError,
+    UnreadableAudioError,
+    compute_digest,
+    show_progress,
+)
+from ..audio import Augmentation, Samples, augment_waveform, get_full_region, sum_durations
 from ._cache import Cache, fetch_cached
 from ._clip_list import ClipList, ClipVariant, ErrorPolicy, annotate_clip_errors, detach_error
 from ._function import ClipFunction
 from ._loader import ClipLoader
 from ._parallel import WorkerKind, map_tasks
+from ._windows import SpeechWindows, WindowReducer, select_windows
 
 _RETURNED_ERRORS: dict[ErrorPolicy, tuple[type[ClipError], ...]] = {
     "raise": (),
@@ -24,12 +33,14 @@ _RETURNED_ERRORS: dict[ErrorPolicy, tuple[type[ClipError], ...]] = {
 }
 _MAX_BATCH_CLIPS = 32
 _MAX_VECTORIZED_BATCH_CLIPS = 64
+_EXCERPT_WINDOW_DURATION = 3  # long enough for a phrase, short enough to sample many speakers
 
 
 def map_clips(
     clips: ClipList,
     functions: Sequence[ClipFunction],
     *,
+    windows: WindowReducer | None = None,
     on_error: ErrorPolicy = "raise",
     cache: Cache | None = None,
     n_jobs: int | None = None,
@@ -46,8 +57,12 @@ def map_clips(
         The variants to process.
     functions : sequence of ClipFunction
         Those with an equal `transform` share its result.
+    windows : WindowReducer, optional
+        Apply the functions to windows of each clip's speech, on demand, and yield the result of
+        ``windows.reduce`` in place of the list. It overrides their `max_speech_duration`.
     on_error : {"raise", "return", "return-no-speech"}, default="raise"
-        With "return", an unusable clip yields its `ClipError` in place of the list. With
+        With "return", a clip that is unusable, or too large for memory, yields a `ClipError` in
+        place of the list. No search tolerates those, so no audio is cached for one either. With
         "return-no-speech", only a `NoSpeechError` is yielded.
     cache : Cache, optional
         Short for ``clips.with_cache(cache)``. It holds waveforms, regions and each `transform`.
@@ -59,8 +74,12 @@ def map_clips(
     clips = clips.with_cache(cache)
     if clips.cache is not None:  # computed once, not for each clip
         functions = [item._replace(get_key=partial(str, item.get_key())) for item in functions]
-    batches = _split_batches(clips, functions, effective_n_jobs(n_jobs))
-    process = partial(_process_batch, functions, on_error)
+    if windows is not None:
+        functions = [
+            item._replace(max_speech_duration=windows.window_duration) for item in functions
+        ]
+    batches = _split_clips(clips, _choose_batch_size(clips, functions, n_jobs))
+    process = partial(_process_batch, functions, windows, on_error)
     results = map_tasks(process, batches, n_jobs, _choose_workers(clips, functions))
     yield from show_progress(chain.from_iterable(results), description, len(clips))
 
@@ -71,16 +90,19 @@ def apply_function(clips: ClipList, function: ClipFunction, **options: Any) -> A
     return function.collect_results(results, len(clips))
 
 
-def _split_batches(
-    clips: ClipList, functions: Sequence[ClipFunction], worker_count: int
-) -> list[ClipList]:
-    """Split the list between clips, so that a clip's variants share its decoding."""
-    starts = np.flatnonzero(np.diff(clips.origins, prepend=-1))
+def _choose_batch_size(
+    clips: ClipList, functions: Sequence[ClipFunction], n_jobs: int | None
+) -> int:
+    clip_count, worker_count = len(set(clips.origins)), effective_n_jobs(n_jobs)
     if any(function.postprocess_batch for function in functions):
-        size = min(_MAX_VECTORIZED_BATCH_CLIPS, math.ceil(len(starts) / worker_count))
-    else:
-        size = min(_MAX_BATCH_CLIPS, len(starts) // 64 + 1) if worker_count > 1 else 1
-    return [clips[start:stop] for start, stop in pairwise([*starts[:: size or 1], len(clips)])]
+        return min(_MAX_VECTORIZED_BATCH_CLIPS, math.ceil(clip_count / worker_count) or 1)
+    return min(_MAX_BATCH_CLIPS, clip_count // 64 + 1) if worker_count > 1 else 1
+
+
+def _split_clips(clips: ClipList, size: int) -> list[ClipList]:
+    """Split the list after every `size` clips, so that a clip's variants share its decoding."""
+    starts = np.flatnonzero(np.diff(clips.origins, prepend=-1))
+    return [clips[start:stop] for start, stop in pairwise([*starts[::size], len(clips)])]
 
 
 def _choose_workers(clips: ClipList, functions: Sequence[ClipFunction]) -> WorkerKind:
@@ -93,57 +115,96 @@ def _choose_workers(clips: ClipList, functions: Sequence[ClipFunction]) -> Worke
 
 
 def _process_batch(
-    functions: Sequence[ClipFunction], on_error: ErrorPolicy, batch: ClipList
+    functions: Sequence[ClipFunction],
+    windows: WindowReducer | None,
+    on_error: ErrorPolicy,
+    batch: ClipList,
 ) -> list[Any]:
-    sample_rates = {function.sample_rate for function in functions}
-    rows: list[Any] = []
-    for _, group in groupby(batch.variants, lambda variant: variant.origin):
-        variants = list(group)
-        loader = ClipLoader(variants[0], sample_rates, batch.buffer, batch.cache)
-        for variant in variants:
-            try:
-                rows.append(_transform_variant(variant, functions, loader, batch.cache))
-            except ClipError as error:
-                if not isinstance(error, _RETURNED_ERRORS[on_error]):
-                    raise
-                rows.append(detach_error(error))
-    return _postprocess_rows(functions, rows)
+    process = partial(_process_clip, functions, windows, on_error)
+    with suppress(MemoryError) if on_error == "return" else nullcontext():
+        rows = [row for clip in _split_clips(batch, 1) for row in process(clip)]
+        return rows if windows else _postprocess_rows(functions, rows)
+    if len(clips := _split_clips(batch, 1)) > 1:  # a vectorized step does not say which clip failed
+        return [row for clip in clips for row in _process_batch(functions, windows, on_error, clip)]
+    cause = "there is not enough memory to process it"
+    return [UnreadableAudioError(cause, item.origin, item.clip.name) for item in batch.variants]
 
 
-def _transform_variant(
-    variant: ClipVariant, functions: Sequence[ClipFunction], loader: ClipLoader, cache: Cache | None
+def _process_clip(
+    functions: Sequence[ClipFunction],
+    windows: WindowReducer | None,
+    on_error: ErrorPolicy,
+    clip: ClipList,
+) -> Iterator[Any]:
+    """Yield the row of each variant of one clip."""
+    loader = ClipLoader(
+        clip,
+        {function.sample_rate for function in functions},
+        bounded=all(item.max_speech_duration or not item.reads_samples for item in functions),
+        cache_audio=on_error != "return",
+    )
+
+    def compute_window(variant: ClipVariant, window: Array | None) -> Any:
+        return _postprocess_rows(functions, [_compute_row(functions, loader, variant, window)])[0]
+
+    for variant in clip.variants:
+        try:
+            if variant.error is not None:
+                raise variant.error
+            with annotate_clip_errors(variant.clip, variant.origin):
+                if windows is None:
+                    yield _compute_row(functions, loader, variant, None)
+                else:
+                    regions = loader.load_regions(functions[0].sample_rate)
+                    compute = partial(compute_window, variant)
+                    yield windows.reduce(SpeechWindows(regions, windows, compute))
+        except _RETURNED_ERRORS[on_error] as error:
+            yield detach_error(error)
+
+
+def _compute_row(
+    functions: Sequence[ClipFunction],
+    loader: ClipLoader,
+    variant: ClipVariant,
+    window: Array | None,
 ) -> list[Any]:
-    if variant.error is not None:
-        raise variant.error
-
-    def compute(function: ClipFunction) -> Array:
-        rate, limit = function.sample_rate, function.max_speech_duration
-        detect = bool(function.detect_speech or limit or variant.augmentation.excerpt_duration)
-        regions = loader.load_regions(rate, detect=detect, required=function.detect_speech)
-        samples = loader.load_waveform(rate)
-        if limit and (windows := subsample_regions(regions, limit)) is not regions:
-            samples = extract_regions(samples, rate, windows)
-            regions = get_full_region(samples, rate)
-        samples, regions = augment_waveform(samples, rate, regions, variant.augmentation)
-        if not function.detect_speech:
-            regions = get_full_region(samples, rate)
-        return function.transform(samples, rate, regions)
+    """Return each function's result for the regions of `window`, or for the whole variant."""
 
     def get_key(function: ClipFunction) -> str:
         settings = function.sample_rate, function.detect_speech, function.max_speech_duration
-        return compute_digest(function.get_key(), settings, variant.get_key())
+        span = None if window is None else window.tolist()
+        return compute_digest(function.get_key(), settings, variant.get_key(), span)
 
     arrays: dict[Hashable, Array] = {}
-    with annotate_clip_errors(variant.clip, variant.origin):
-        for function in functions:
-            if function.transform not in arrays:
-                array = function.buffer.get(variant.buffer_key) if function.buffer else None
-                if array is None:
-                    array = fetch_cached(
-                        cache, partial(get_key, function), partial(compute, function)
-                    )
-                arrays[function.transform] = array
+    for function in functions:
+        if function.transform not in arrays:
+            array = function.buffer.get(variant.buffer_key) if function.buffer else None
+            if array is None:
+                compute = partial(_transform_variant, function, loader, variant, window)
+                array = fetch_cached(loader.cache, partial(get_key, function), compute)
+            arrays[function.transform] = array
     return [(item.postprocess or np.asarray)(arrays[item.transform]) for item in functions]
+
+
+def _transform_variant(
+    function: ClipFunction, loader: ClipLoader, variant: ClipVariant, window: Array | None
+) -> Array:
+    rate, limit = function.sample_rate, function.max_speech_duration
+    detect = bool(function.detect_speech or limit or variant.augmentation.excerpt_duration)
+    regions = loader.load_regions(rate, detect=detect, required=function.detect_speech)
+    if window is None and limit and sum_durations(regions) > limit:
+        window = np.vstack(select_windows(regions, _EXCERPT_WINDOW_DURATION, limit))
+    if not function.reads_samples and variant.augmentation == Augmentation():
+        return function.transform(np.empty(0), rate, regions if window is None else window)
+    if window is None and not loader.is_truncated(rate):
+        samples = loader.load_waveform(rate)
+    else:
+        samples = loader.load_speech(rate, regions if window is None else window)
+        regions = get_full_region(samples, rate)
+    samples, regions = augment_waveform(samples, rate, regions, variant.augmentation)
+    if not function.detect_speech:
+        regions = get_full_region(samples, rate)
+    return function.transform(samples, rate, regions)
 
 
 def _postprocess_rows(functions: Sequence[ClipFunction], rows: list[Any]) -> list[Any]:

@@ -25,6 +25,8 @@ class ClipFunction(NamedTuple):
         If False, the one speech region is the whole clip.
     max_speech_duration : float or None
         Longer speech is reduced to evenly spaced windows of this total duration.
+    reads_samples : bool
+        If False, `transform` depends only on the speech regions, and may get no samples.
     postprocess : callable or None
         Applied to each result of `transform`, in the worker.
     postprocess_batch : callable or None
@@ -42,6 +44,7 @@ class ClipFunction(NamedTuple):
     get_key: Callable[[], str]
     detect_speech: bool = True
     max_speech_duration: float | None = None
+    reads_samples: bool = True
     postprocess: Callable[[Array], Any] | None = None
     postprocess_batch: Callable[[list[Any]], list[Any]] | None = None
     buffer: Buffer | None = None

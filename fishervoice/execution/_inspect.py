@@ -21,6 +21,7 @@ SPEECH_DURATION = ClipFunction(
     _measure_speech_duration,
     DETECTOR_SAMPLE_RATE,
     partial(compute_digest, "speech duration"),
+    reads_samples=False,
     workers="auto",
     stack=True,
 )

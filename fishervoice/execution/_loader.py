@@ -1,48 +1,78 @@
 """One clip's waveforms and speech regions, each computed at most once."""
 
+import math
 from collections.abc import Callable, Hashable
+from dataclasses import replace
+from itertools import chain
+
+import numpy as np
 
 from .._base import Array, NoSpeechError, compute_digest
-from ..audio import Augmentation, Samples, check_audible, get_full_region, read_waveforms
-from ..vad import DETECTOR_SAMPLE_RATE, VoiceActivityDetector
-from ._buffer import Buffer
-from ._cache import Cache, fetch_cached
-from ._clip_list import ClipVariant
+from ..audio import (
+    Augmentation,
+    Clip,
+    Samples,
+    check_audible,
+    extract_regions,
+    get_full_region,
+    read_waveforms,
+    stream_waveforms,
+)
+from ..vad import DETECTOR_SAMPLE_RATE, VoiceActivityDetector, detect_speech_blockwise
+from ._cache import fetch_cached
+from ._clip_list import ClipList
 
-# Longer audio would evict many clips' frames from the cache.
-_MAX_CACHED_DURATION = 600
+# Seconds. Longer audio is never cached, and is held whole only for a function that reads it all.
+_HEAD_DURATION = 600
 
 
 class ClipLoader:
-    """Decodes the clip of `variant` on demand, at all `sample_rates` in one pass."""
+    """Decodes the clip of the variants in `clips` on demand, at all `sample_rates` in one pass.
+
+    If `bounded`, it holds only the head of a long clip: the clip is streamed through the detector,
+    and `load_speech` seeks. Waveforms are cached only with `cache_audio`.
+    """
 
     def __init__(
-        self,
-        variant: ClipVariant,
-        sample_rates: set[float],
-        buffer: Buffer | None,
-        cache: Cache | None,
+        self, clips: ClipList, sample_rates: set[float], *, bounded: bool, cache_audio: bool
     ) -> None:
-        self._variant = variant._replace(augmentation=Augmentation())
-        self._sample_rates, self._buffer, self._cache = sample_rates, buffer, cache
+        self._variant = variant = clips.variants[0]._replace(augmentation=Augmentation())
+        self._sample_rates, self._buffer, self.cache = sample_rates, clips.buffer, clips.cache
+        # A later pass reads the buffer, and may need the whole waveform.
+        self._is_bounded = bounded and clips.buffer is None and not variant.is_speech
+        self._caches_audio = cache_audio and not isinstance(variant.clip.source, Samples)
         self._decoded: dict[float, Array] = {}
         self._fetched: dict[Hashable, Array] = {}
 
     def load_waveform(self, rate: float) -> Array:
-        """Return the samples at `rate`. The caller must not modify them."""
-        is_decoded = isinstance(self._variant.clip.source, Samples)
-        max_bytes = 0 if is_decoded else 4 * rate * _MAX_CACHED_DURATION
+        """Return the samples at `rate`, or their head. The caller must not modify them."""
+        max_bytes = 4 * rate * _HEAD_DURATION if self._caches_audio else 0
         return self._fetch(rate, lambda: self._decode(rate), max_bytes)
 
-    def load_regions(self, rate: float, *, detect: bool, required: bool) -> Array:
+    def is_truncated(self, rate: float) -> bool:
+        """Return whether `load_waveform` gives only the head of the clip."""
+        return self._is_head(self.load_waveform(rate), rate)
+
+    def load_speech(self, rate: float, regions: Array) -> Array:
+        """Return the samples in `regions`, concatenated."""
+        if not self.is_truncated(rate):
+            return extract_regions(self.load_waveform(rate), rate, regions)
+        # A decoder raises for an empty span, which rounding can leave at the edge of a window.
+        spans = regions[regions[:, 1] - regions[:, 0] > 1e-3].tolist()
+        parts = [read_waveforms(self._crop_clip(*span), [rate])[0] for span in spans]
+        return _limit_level(np.concatenate(parts))
+
+    def load_regions(self, rate: float, *, detect: bool = True, required: bool = True) -> Array:
         """Return the speech regions if `detect` finds any, and otherwise the whole clip.
 
         Raise `NoSpeechError` for a silent clip, or if speech is `required` and there is none.
         """
         if detect and not self._variant.is_speech:
-            regions = self._fetch("regions", self._detect_speech, float("inf"))
+            regions = self._fetch("regions", self._detect_speech, math.inf)
             if len(regions):
                 return regions
+        if self.is_truncated(rate):
+            raise NoSpeechError("no speech: it is silent, or holds only other sounds")
         samples = self.load_waveform(rate)
         if not self._variant.is_speech:
             check_audible(samples, rate)
@@ -55,7 +85,7 @@ class ClipLoader:
             key = self._variant.origin, name
             if self._buffer is None or (array := self._buffer.get(key)) is None:
                 array = fetch_cached(
-                    self._cache if max_bytes else None,
+                    self.cache if max_bytes else None,
                     lambda: compute_digest(name, self._variant.get_key()),
                     compute,
                     max_bytes=max_bytes,
@@ -65,17 +95,38 @@ class ClipLoader:
             self._fetched[name] = array
         return self._fetched[name]
 
+    def _crop_clip(self, start: float, end: float) -> Clip:
+        """Return the span between two times that count from the start of the clip."""
+        clip = self._variant.clip
+        offset = clip.start or 0
+        return replace(clip, start=offset + start, end=min(offset + end, clip.end or math.inf))
+
+    def _is_head(self, samples: Array, rate: float) -> bool:
+        return self._is_bounded and len(samples) > _HEAD_DURATION * rate
+
     def _decode(self, rate: float) -> Array:
         if rate not in self._decoded:
             rates = list({rate, *self._sample_rates} - self._fetched.keys())
-            self._decoded |= zip(rates, read_waveforms(self._variant.clip, rates), strict=True)
+            # Reading past the head shows whether the clip goes on; a header may be wrong.
+            clip = (
+                self._crop_clip(0, _HEAD_DURATION + 1) if self._is_bounded else self._variant.clip
+            )
+            self._decoded |= zip(rates, read_waveforms(clip, rates), strict=True)
         samples = self._decoded[rate]
-        # The squares of such samples would leave float32's range.
-        peak = max(samples.max(initial=0), -samples.min(initial=0))
-        if peak > 0 and not 1e-9 < peak < 1e12:
-            samples /= peak
-        return samples
+        return samples if self._is_head(samples, rate) else _limit_level(samples)
 
     def _detect_speech(self) -> Array:
-        samples = self.load_waveform(DETECTOR_SAMPLE_RATE)
-        return VoiceActivityDetector().detect_speech(samples, DETECTOR_SAMPLE_RATE)
+        rate = DETECTOR_SAMPLE_RATE
+        if not self.is_truncated(rate):
+            return VoiceActivityDetector().detect_speech(self.load_waveform(rate), rate)
+        # From the start: a span is resampled with other rounding, which can move a region's edge.
+        blocks = stream_waveforms(self._variant.clip, [rate])
+        return detect_speech_blockwise(chain.from_iterable(blocks), rate)
+
+
+def _limit_level(samples: Array) -> Array:
+    """Normalize, in place, samples whose squares would leave float32's range."""
+    peak = max(samples.max(initial=0), -samples.min(initial=0))
+    if peak > 0 and not 1e-9 < peak < 1e12:
+        samples /= peak
+    return samples

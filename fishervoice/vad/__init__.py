@@ -1,6 +1,6 @@
 """Waveforms to speech regions."""
 
-from ._blocks import BlockDetector, DetectedBlock
+from ._blocks import BlockDetector, DetectedBlock, detect_speech_blockwise
 from ._detector import CONTEXT_DURATION, VoiceActivityDetector
 from ._features import DETECTOR_SAMPLE_RATE
 
@@ -10,4 +10,5 @@ __all__ = [
     "BlockDetector",
     "DetectedBlock",
     "VoiceActivityDetector",
+    "detect_speech_blockwise",
 ]

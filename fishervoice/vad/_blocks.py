@@ -1,6 +1,6 @@
 """Speech detection on audio that arrives in chunks."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -8,6 +8,8 @@ import numpy as np
 from .._base import Array
 from ..audio import mix_channels
 from ._detector import CONTEXT_DURATION, VoiceActivityDetector
+
+_BLOCK_DURATION = 116  # with its context, a whole number of the detector's own blocks
 
 
 class DetectedBlock(NamedTuple):
@@ -57,3 +59,15 @@ class BlockDetector:
         regions = np.clip(regions, start, end) - start
         block = samples[self._block_start : block_end].copy()
         return DetectedBlock(block, regions[regions[:, 1] - regions[:, 0] > 1e-6])
+
+
+def detect_speech_blockwise(chunks: Iterable[Array], sample_rate: int) -> Array:
+    """Return the speech regions of the concatenated mono `chunks`, in constant memory."""
+    detector = BlockDetector(sample_rate, 1, _BLOCK_DURATION)
+    parts = [block.regions for chunk in chunks for block in detector.push(chunk[:, None])]
+    parts.append(detector.detect_remainder().regions)
+    edges = np.vstack([part + index * _BLOCK_DURATION for index, part in enumerate(parts)])
+    # An edge occurs twice where a region continues in the next block.
+    edges, counts = np.unique(edges.round(9), return_counts=True)
+    regions: Array = edges[counts == 1].reshape(-1, 2)
+    return regions

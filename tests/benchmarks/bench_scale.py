@@ -14,7 +14,7 @@ import soundfile
 from sklearn.model_selection import GridSearchCV
 from threadpoolctl import threadpool_limits
 
-from fishervoice import make_pipeline
+from fishervoice import make_pipeline, make_verifier
 from fishervoice.audio import load
 from tests.benchmarks.measure import report, time_call, time_functions
 from tests.corpora import read_speech_list
@@ -28,7 +28,7 @@ def _run_measured(function):
 
 
 def run_in_new_process(function):
-    """Return the result of `work` on one thread, and its process's peak memory in GB."""
+    """Return the result of `function` on one thread, and its process's peak memory in GB."""
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
         return pool.submit(_run_measured, function).result()
 
@@ -84,6 +84,24 @@ def measure_long_file(model, wav_paths, directory):
     report("`predict` on one 3-hour 48 kHz stereo file", figure, "under 1 GB")
 
 
+def time_identify_clips(verifier, path):
+    seconds, table = time_call(partial(verifier.identify_clips, [path]))
+    assert table["error"][0] is None
+    return seconds
+
+
+def measure_identification(verifier, wav_paths, directory, hours=10):
+    minute = np.concatenate([load(path, 16000) for path in wav_paths[:20]])[: 60 * 16000]
+    with soundfile.SoundFile(path := directory / "long.wav", "w", 16000, 1) as file:
+        for _ in range(60 * hours):
+            file.write(minute.clip(-1, 1))
+    _, short_peak = run_in_new_process(partial(time_identify_clips, verifier, wav_paths[0]))
+    seconds, peak = run_in_new_process(partial(time_identify_clips, verifier, path))
+    path.unlink()
+    figure = f"{seconds:.1f} s, {peak - short_peak:.3f} GB more than a short clip"
+    report(f"`identify_clips` on one {hours}-hour file", figure, "under 0.2 GB more")
+
+
 def measure_two_cores(kind, paths, languages):
     """Compare best times, so joblib's processes have started already."""
     models = [make_pipeline(n_jobs=n_jobs) for n_jobs in (1, 2)]
@@ -109,6 +127,8 @@ def main():
         for path, wav_path in zip(speech.path, wav_paths, strict=True):
             soundfile.write(wav_path, load(path, 16000).clip(-1, 1), 16000)
         # Memory first: a new process's peak starts from its parent's.
+        verifier = make_verifier().fit(wav_paths[::16], speech.language[::16])
+        measure_identification(verifier, wav_paths, directory)
         measure_long_file(
             make_pipeline().fit(wav_paths[::16], speech.language[::16]), wav_paths, directory
         )
