@@ -3,11 +3,12 @@
 import hashlib
 import json
 import os
+import re
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cache, lru_cache
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -22,8 +23,12 @@ from ._backends import Backend, NumpyBackend, TorchBackend
 # transformers changes process-wide settings while it loads, and two threads need only one copy.
 _LOADING = threading.RLock()
 _DIGEST_PREFIX = "sha256:"
+_WEIGHT_KINDS = "safetensors", "bin"
+_COMMIT = re.compile(r"[0-9a-f]{40}")
+_HUB_NAME = re.compile(r"\w[\w.-]*/\w[\w.-]*")
 
-type _FileStates = tuple[tuple[Path, int, int], ...]
+type _FileState = tuple[int, ...]
+type _FileStates = tuple[tuple[Path, _FileState], ...]
 
 
 def import_torch_extra(module: str) -> Any:
@@ -63,20 +68,17 @@ class Checkpoint:
         name = os.fspath(name)
         precision = _choose_precision(precision, device)
         directory = Path(name).expanduser().resolve()
-        if not directory.is_dir():
-            if revision and revision.startswith(_DIGEST_PREFIX):
-                raise ValueError(
-                    f"This model needs the checkpoint with digest {revision}, and {name!r} is not "
-                    "a directory. Copy it there, or set `checkpoint` to its new path."
-                )
-            return cls(name, _fetch_snapshot(name, revision).name, device, precision)
-        digest = _hash_files(_stat_files(directory))
-        if revision not in (None, digest):
+        if directory.is_dir():
+            # A Hub name at a commit is unambiguous, whatever the working directory holds.
+            is_pinned_name = _HUB_NAME.fullmatch(name) and _COMMIT.fullmatch(revision or "")
+            if not is_pinned_name or _is_download(directory, revision):
+                return cls(str(directory), _check_digest(directory, revision), device, precision)
+        elif revision and revision.startswith(_DIGEST_PREFIX):
             raise ValueError(
-                f"The checkpoint in {name!r} has the digest {digest}, but revision {revision} is "
-                "needed: other weights give other results. Restore that checkpoint, or fit again."
+                f"This model needs the checkpoint with digest {revision}, and {name!r} is not "
+                "a directory. Copy it there, or set `checkpoint` to its new path."
             )
-        return cls(str(directory), digest, device, precision)
+        return cls(name, _fetch_snapshot(name, revision).name, device, precision)
 
     def get_shared[Result](self, build: Callable[..., Result], *arguments: Any) -> Result:
         """Return `build(self, *arguments)`, made once for all estimators and threads."""
@@ -93,10 +95,13 @@ class Checkpoint:
         for filename in filenames:
             if (directory / filename).is_file():
                 return directory / filename
-        with _annotate_load_errors(self.name, self.revision):
-            for filename in () if self.is_local else filenames:
-                with suppress(huggingface_hub.errors.RemoteEntryNotFoundError):
-                    return _download_file(self.name, self.revision, filename)
+        for filename in () if self.is_local else filenames:
+            with (
+                _annotate_load_errors(self.name, self.revision, filename),
+                suppress(huggingface_hub.errors.RemoteEntryNotFoundError),
+            ):
+                return _download_file(self.name, self.revision, filename)
+        with _annotate_load_errors(self.name, self.revision, filenames[0]):
             raise FileNotFoundError(f"it has no {filenames[0]}.")
 
     def read_config(self) -> dict[str, Any]:
@@ -121,9 +126,12 @@ class Checkpoint:
 
     def load(self, loader: str, **options: Any) -> Any:
         """Return `from_pretrained` of the transformers class called `loader`, for this revision."""
-        with _silence_transformers(), _annotate_load_errors(self.name, self.revision):
+        # transformers prefers a directory to the repository of the same name.
+        is_shadowed = not self.is_local and Path(self.name).is_dir()
+        source = str(_fetch_snapshot(self.name, self.revision)) if is_shadowed else self.name
+        with _silence_transformers(), _annotate_load_errors(self.name, self.revision, '"*.json"'):
             return getattr(import_torch_extra("transformers"), loader).from_pretrained(
-                self.name, revision=self.revision, trust_remote_code=False, **options
+                source, revision=self.revision, trust_remote_code=False, **options
             )
 
     def load_model(self, loader: str) -> Any:
@@ -187,7 +195,7 @@ def _choose_precision(precision: str, device: str) -> str:
 @lru_cache
 def _fetch_snapshot(name: str, revision: str | None) -> Path:
     """Return the Hub cache's directory for a revision, which is named after the commit."""
-    with _annotate_load_errors(name, revision):
+    with _annotate_load_errors(name, revision, "config.json"):
         # `hf_hub_download` may send a request even when the file of a commit is on disk.
         cached = huggingface_hub.try_to_load_from_cache(name, "config.json", revision=revision)
         if isinstance(cached, str) and Path(cached).parent.name == revision:
@@ -199,39 +207,95 @@ def _download_file(name: str, revision: str | None, filename: str) -> Path:
     return Path(huggingface_hub.hf_hub_download(name, filename, revision=revision))
 
 
+def _list_files(directory: Path, kinds: Iterable[str]) -> list[Path]:
+    return sorted(path for kind in kinds for path in directory.glob(f"*.{kind}"))
+
+
+def _stat_file(path: Path) -> _FileState:
+    status = path.stat()
+    # The modification time can be set back, and on Windows `st_ctime` is the creation time.
+    return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+
+
 def _stat_files(directory: Path) -> _FileStates:
-    """Return the path, size and change time of each weight and JSON file."""
-    files = sorted(
-        path for kind in ("safetensors", "bin", "json") for path in directory.glob(f"*.{kind}")
-    )
+    """Return the path and state of each weight and JSON file."""
+    files = _list_files(directory, (*_WEIGHT_KINDS, "json"))
     if directory / "config.json" not in files:
         raise ValueError(
             f"{str(directory)!r} is not a Hugging Face checkpoint: it has no config.json."
         )
-    # Unlike the modification time, the change time cannot be set back.
-    return tuple((path, path.stat().st_size, path.stat().st_ctime_ns) for path in files)
+    return tuple((path, _stat_file(path)) for path in files)
 
 
-@lru_cache
-def _hash_files(files: _FileStates) -> str:
-    digest = hashlib.sha256()
-    for path, *_ in files:
-        with path.open("rb") as file:
-            digest.update(path.name.encode() + hashlib.file_digest(file, "sha256").digest())
-    return _DIGEST_PREFIX + digest.hexdigest()
+@cache
+def _hash_file(path: Path, cache_key: _FileState) -> bytes:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").digest()
+
+
+def _hash_files(files: Iterable[tuple[Path, _FileState]]) -> str:
+    parts = (path.name.encode() + _hash_file(path, state) for path, state in files)
+    return _DIGEST_PREFIX + hashlib.sha256(b"".join(parts)).hexdigest()
+
+
+def _check_digest(directory: Path, revision: str | None) -> str:
+    """Return the digest of a directory, or raise if `revision` names other weights."""
+    files = _stat_files(directory)
+    # macOS adds a hidden `._name` beside each file that it copies to another file system.
+    digest = _hash_files(item for item in files if not item[0].name.startswith("."))
+    # A model saved in format 1 or 2 has a digest that covers the hidden files too.
+    if (
+        revision in (None, digest)
+        or revision == _hash_files(files)
+        or _is_download(directory, revision)
+    ):
+        return digest
+    advice = (
+        "Restore that checkpoint"
+        if str(revision).startswith(_DIGEST_PREFIX)
+        else f"Fetch it with `hf download NAME --revision {revision} --local-dir DIRECTORY`"
+    )
+    raise ValueError(
+        f"The checkpoint in {str(directory)!r} has the digest {digest}, but revision {revision} is "
+        f"needed: other weights give other results. {advice}, or fit again."
+    )
+
+
+def _is_download(directory: Path, commit: str | None) -> bool:
+    """Return whether `directory` is the Hub cache's or `hf download --local-dir`'s for `commit`."""
+
+    def matches_record(path: Path) -> bool:
+        record = directory / ".cache" / "huggingface" / "download" / f"{path.name}.metadata"
+        fields = record.read_text().split() if record.is_file() else []
+        return fields[:1] == [commit] and fields[1:2] == [_hash_file(path, _stat_file(path)).hex()]
+
+    if (directory.parent.name, directory.name) == ("snapshots", commit):
+        return True
+    weights = [path for path in _list_files(directory, _WEIGHT_KINDS) if path.name[0] != "."]
+    return bool(weights) and all(map(matches_record, weights))
 
 
 @contextmanager
-def _annotate_load_errors(name: str, revision: str | None) -> Iterator[None]:
-    """Say how to get a checkpoint that cannot be found."""
+def _annotate_load_errors(name: str, revision: str | None, filename: str) -> Iterator[None]:
+    """Raise `OSError` with advice if `filename` of a checkpoint cannot be found or downloaded."""
     try:
         yield
-    except (OSError, huggingface_hub.errors.HFValidationError) as error:
-        command = f"hf download {name}" + (f" --revision {revision}" if revision else "")
+    except (
+        OSError,
+        RuntimeError,  # from Xet, the Hub's transport for large files
+        huggingface_hub.errors.HFValidationError,
+        huggingface_hub.utils.httpx.HTTPError,
+    ) as error:
+        # A repository may hold the same weights in several formats.
+        filenames = " ".join(dict.fromkeys(["config.json", "model.safetensors", filename]))
+        command = f"hf download {name} {filenames}" + (
+            f" --revision {revision}" if revision else ""
+        )
         advice = (
             "Check that the directory holds all that `save_pretrained` writes"
-            if Path(name).is_dir()
-            else f"It is not a directory; if it is a Hugging Face name, fetch it with `{command}`"
+            if revision and revision.startswith(_DIGEST_PREFIX)
+            else "It is not a directory with that revision; if it is a Hugging Face name, fetch it "
+            f"with `{command}`"
         )
         raise OSError(f"Cannot load the checkpoint {name!r}. {advice}. Cause: {error}") from error
 

@@ -1,13 +1,18 @@
+import hashlib
 import os
 import pickle
 import re
 import shutil
 import sys
+from pathlib import Path
+from types import SimpleNamespace
 from unittest.mock import Mock
 
+import httpx2
 import huggingface_hub
 import numpy as np
 import pytest
+from huggingface_hub._local_folder import write_download_metadata
 from numpy.testing import assert_allclose, assert_array_equal
 
 from fishervoice.neural import WhisperEmbedding
@@ -82,7 +87,10 @@ def test_sharded_repository_is_downloaded_at_one_commit(hub_cache, monkeypatch, 
 def test_missing_checkpoint_error_gives_the_download_command(hub_cache, monkeypatch, clips):
     error = huggingface_hub.errors.LocalEntryNotFoundError("offline")
     monkeypatch.setattr(huggingface_hub, "hf_hub_download", Mock(side_effect=error))
-    with pytest.raises(OSError, match=f"`hf download owner/absent --revision {COMMIT}`"):
+    with pytest.raises(
+        OSError,
+        match=f"`hf download owner/absent config.json model.safetensors --revision {COMMIT}`",
+    ):
         embed_clips("owner/absent", clips, revision=COMMIT)
     with pytest.raises(OSError, match="It is not a directory"):
         embed_clips(hub_cache / "absent", clips)
@@ -118,6 +126,97 @@ def test_directory_may_move_but_not_change(tmp_path, clips):
     os.utime(weights, ns=(status.st_atime_ns, status.st_mtime_ns))
     with pytest.raises(ValueError, match="other weights"):
         stage.transform(clips)
+
+
+@pytest.mark.parametrize("name", ["._config.json", "._model.safetensors", ".settings.json"])
+def test_hidden_files_may_come_and_go(tmp_path, clips, name):
+    stage = WhisperEmbedding(write_random_whisper(tmp_path))
+    expected = stage.fit_transform(clips)
+    (tmp_path / name).write_bytes(b"\0\5\26\7")
+    assert_array_equal(stage.transform(clips), expected)
+    stage.fit(clips)
+    (tmp_path / name).unlink()
+    assert_array_equal(stage.transform(clips), expected)
+
+
+def test_released_digest_of_a_directory_with_hidden_files_is_accepted(tmp_path):
+    released = hashlib.sha256()
+    for name in "._config.json", "config.json", "model.safetensors":
+        (tmp_path / name).write_bytes(b"{}")
+        released.update(name.encode() + hashlib.sha256(b"{}").digest())
+    revision = f"sha256:{released.hexdigest()}"
+    assert Checkpoint.resolve(tmp_path, revision) == Checkpoint.resolve(tmp_path)
+    (tmp_path / "model.safetensors").write_bytes(b"other")
+    with pytest.raises(ValueError, match="other weights"):
+        Checkpoint.resolve(tmp_path, revision)
+
+
+@pytest.mark.parametrize("seed", [0, 1], ids=["same weights", "other weights"])
+def test_directory_does_not_shadow_a_name_at_a_commit(hub_cache, monkeypatch, clips, seed):
+    snapshot = write_random_whisper(hub_cache / "models--owner--model" / "snapshots" / COMMIT)
+    stage = WhisperEmbedding("owner/model", revision=COMMIT)
+    expected = stage.fit_transform(clips)
+    monkeypatch.chdir(hub_cache)
+    write_random_whisper(hub_cache / "owner" / "model", seed)
+    assert_array_equal(stage.transform(clips), expected)
+    assert_array_equal(stage.set_params(checkpoint=snapshot).transform(clips), expected)
+
+
+def test_transformers_reads_the_commit_of_a_shadowed_name(transformers, hub_cache, monkeypatch):
+    write_random_whisper(hub_cache / "models--owner--model" / "snapshots" / COMMIT)
+    write_checkpoint(
+        hub_cache / "owner" / "model", {"model_type": "wav2vec2"}, make_whisper_tensors()[1]
+    )
+    monkeypatch.chdir(hub_cache)
+    assert Checkpoint.resolve("owner/model", COMMIT).load("AutoConfig").model_type == "whisper"
+
+
+@pytest.mark.parametrize("name", ["owner/model", "./moved"])
+def test_downloaded_directory_is_its_commit_without_a_request(hub_cache, monkeypatch, clips, name):
+    monkeypatch.chdir(hub_cache)
+    directory = write_random_whisper(hub_cache / name)
+    etag = hashlib.sha256((directory / "model.safetensors").read_bytes()).hexdigest()
+    write_download_metadata(directory, "model.safetensors", COMMIT, etag)
+    assert_array_equal(embed_clips(name, clips, revision=COMMIT), embed_clips(directory, clips))
+    with pytest.raises(ValueError, match=f"--revision {COMMIT[::-1]} --local-dir"):
+        embed_clips(directory, clips, revision=COMMIT[::-1])
+    write_random_whisper(directory, seed=1)
+    with pytest.raises(ValueError, match="other weights"):
+        embed_clips(directory, clips, revision=COMMIT)
+
+
+def test_overwrite_is_detected_where_ctime_is_the_creation_time(tmp_path, monkeypatch, clips):
+    original_stat = Path.stat
+
+    def stat_as_windows(path, **options):
+        status = original_stat(path, **options)
+        fields = {name: getattr(status, name) for name in dir(status) if name.startswith("st_")}
+        return SimpleNamespace(**fields | {"st_ctime_ns": 0})
+
+    monkeypatch.setattr(Path, "stat", stat_as_windows)
+    stage = WhisperEmbedding(write_random_whisper(tmp_path)).fit(clips)
+    write_random_whisper(tmp_path, seed=1)
+    with pytest.raises(ValueError, match="other weights"):
+        stage.transform(clips)
+
+
+@pytest.mark.parametrize("failing_file", ["config.json", "model.safetensors"])
+@pytest.mark.parametrize(
+    "error", [httpx2.RemoteProtocolError, httpx2.ReadTimeout, httpx2.DecodingError, RuntimeError]
+)
+def test_interrupted_download_raises_os_error(hub_cache, monkeypatch, clips, failing_file, error):
+    remote = write_random_whisper(hub_cache / "remote")
+    (snapshot := hub_cache / COMMIT).mkdir()
+
+    def download_file(name, filename, revision):
+        if filename == failing_file:
+            raise error("connection closed")
+        return shutil.copy(remote / filename, snapshot)
+
+    monkeypatch.setattr(huggingface_hub, "hf_hub_download", download_file)
+    command = f"`hf download owner/cut config.json model.safetensors --revision {COMMIT}`"
+    with pytest.raises(OSError, match=f"{command}.*connection closed"):
+        embed_clips("owner/cut", clips, revision=COMMIT)
 
 
 def test_restored_checkpoint_is_mapped_again(tmp_path, clips):
