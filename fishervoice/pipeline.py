@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from copy import copy
 from dataclasses import replace
+from itertools import chain, repeat
 from typing import Any, Self
 
 import numpy as np
@@ -14,7 +15,7 @@ from sklearn.utils.metaestimators import available_if
 
 from ._base import Array, Stage, check_choice, check_integer, check_number, encode_labels
 from .audio import DEFAULT_SPEEDS, Augmentation
-from .classifiers import BiasCorrectedClassifier, is_imbalanced
+from .classifiers import ScoringClassifier, corrects_bias
 from .execution import CachingStage, ClipList, ClipStage, check_clips, open_cache
 
 _SKIPPED_STEPS = None, "passthrough"
@@ -62,8 +63,8 @@ def replace_steps(model: Any, steps: Iterator[Any]) -> Any:
             for name, step in model.steps
         ]
         return result
-    replacements = [next(steps) for _ in flatten_steps(model)]
-    return model if isinstance(model, FrozenEstimator) else replacements[0]
+    first, *_ = [next(steps) for _ in flatten_steps(model)]
+    return model if isinstance(model, FrozenEstimator) and first not in _SKIPPED_STEPS else first
 
 
 def split_pipeline(model: Any) -> tuple[list[Any], list[Any]]:
@@ -99,6 +100,15 @@ def add_variants(model: Any, clips: ClipList) -> tuple[ClipList, Array]:
             if len(variants) > len(clips):
                 return variants, rows
     return clips, np.arange(len(clips))
+
+
+def fit_classifier(steps: Sequence[Any], X: Any, y: Any) -> None:
+    """Fit the last of the flattened `steps` on `X`, the output of the others, which are fitted.
+
+    Its `biases_` are left to the caller, since calibration replaces them.
+    """
+    classifier = steps[-1]
+    (classifier.fit_uncorrected if corrects_bias(classifier) else classifier.fit)(X, y)
 
 
 def _count_rows(value: Any) -> int | None:
@@ -154,6 +164,7 @@ class SpeechPipeline(Stage, Pipeline):
     """
 
     memory: Any
+    steps: list[tuple[str, Any]]
 
     def __init__(
         self,
@@ -219,18 +230,24 @@ class SpeechPipeline(Stage, Pipeline):
         return _safe_indexing(*self._fit_augmented(super().fit_predict, X, y, params))
 
     def _fit_steps(self, X: Any, y: Any, **params: Any) -> None:
-        """Fit as a Pipeline does, but let the classifier cross-fit the other supervised steps."""
-        classifier = self.steps[-1][1]
-        is_flat = not any(isinstance(step, Pipeline) for _, step in self.steps)
-        if isinstance(classifier, BiasCorrectedClassifier) and is_flat and not params:
-            codes = encode_labels(X, y)[1]
-            origins = X.origins if isinstance(X, ClipList) else np.arange(len(codes))
-            if is_imbalanced(codes, origins):
-                unsupervised, supervised = split_pipeline(self)
-                X = make_pipeline(*unsupervised, None).fit_transform(X, y)
-                classifier._fit_corrected(X, y, origins, make_pipeline(*supervised[:-1], None))
-                return
-        super().fit(X, y, **params)
+        """Fit as a Pipeline does, but cross-fit all supervised steps for a classifier's biases."""
+        steps = flatten_steps(self)
+        if params or not (steps and isinstance(steps[-1], ScoringClassifier)):
+            super().fit(X, y, **params)
+            return
+        origins = X.origins if isinstance(X, ClipList) else np.arange(len(encode_labels(X, y)[1]))
+        needs_biases = corrects_bias(steps[-1]) and steps[-1].needs_biases(y, origins)
+        cut = len(split_pipeline(self)[0]) if needs_biases else len(steps) - 1
+        # The same structure, so that `memory`, `verbose` and callbacks work as in a Pipeline.
+        leading = replace_steps(self, chain(steps[:cut], repeat("passthrough")))
+        X = Pipeline.fit_transform(leading, X, y)
+        if (fitted := flatten_steps(leading)) != steps[:cut]:  # `memory` fits clones
+            steps[:cut] = fitted
+            self.steps = replace_steps(self, iter(steps)).steps
+        transformer = make_pipeline(*steps[cut:-1], None) if steps[cut:-1] else None
+        fit_classifier(steps, X if transformer is None else transformer.fit_transform(X, y), y)
+        if needs_biases:
+            steps[-1].fit_biases(X, y, origins=origins, transformer=transformer)
 
     def _fit_augmented(
         self, fit: Callable[..., Any], X: Any, y: Any, params: dict[str, Any]
@@ -245,7 +262,7 @@ class SpeechPipeline(Stage, Pipeline):
                 check_consistent_length(clips, y)
             if get_tags(self).estimator_type == "classifier":
                 encode_labels(clips, y)  # before any audio is decoded
-            X, rows = self._add_variants(clips)
+            X, rows = add_variants(self, clips)
             if len(X) > len(clips):
                 y = None if y is None else _safe_indexing(np.asarray(y), rows)
                 params = {

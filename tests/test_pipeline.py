@@ -320,6 +320,16 @@ def test_flatten_split_and_replace_handle_nested_and_frozen_pipelines():
     assert (replaced["tail"]["last"], model["tail"]["last"]) == (clones[3], classifier)
 
 
+def test_memory_and_verbose_work_on_vectors_as_in_a_pipeline(draw_vectors, tmp_path, capsys):
+    data = draw_vectors([10] * 3)
+    steps = [("scaler", StandardScaler()), ("classifier", NearestTemplateClassifier())]
+    expected = clone(Pipeline(steps)).fit(data.X, data.y).decision_function(data.X)
+    model = SpeechPipeline(steps, memory=str(tmp_path), verbose=True).fit(data.X, data.y)
+    assert_array_equal(model.decision_function(data.X), expected)
+    assert "Processing scaler" in capsys.readouterr().out
+    assert list(tmp_path.rglob("output.pkl"))
+
+
 def test_a_refit_that_raises_keeps_the_old_model():
     clips, languages, _ = get_sample_arrays()
     model = make_pipeline("nmfvoice", M=4, R=20).set_params(max_rows=0)

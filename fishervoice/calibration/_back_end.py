@@ -1,11 +1,12 @@
 """From the scores of several subsystems to calibrated log-likelihoods."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from copy import copy
+from typing import Any, Self
 
 import numpy as np
 
-from .._base import Array, check_choice
+from .._base import Array, check_choice, find_indices
 from ._atvs import AnchorFusion, DetectorCalibration
 from ._cohort import COHORT_KEY, CohortCalibration
 from ._fusion import LogisticFusion
@@ -66,6 +67,25 @@ class BackEnd(CalibrationStep):
         self.tnorm = tnorm
         self.random_state = random_state
 
+    @classmethod
+    def from_steps(
+        cls,
+        standardizations: dict[str, tuple[Array, float]],
+        columns: Sequence[Array],
+        steps: Sequence[Any],
+    ) -> Self:
+        """Return a fitted back end, with one input for each subsystem in `standardizations`.
+
+        The arguments become `standardizations_`, `columns` and `steps_`.
+        """
+        back_end = cls([[name] for name in standardizations], columns)
+        back_end.standardizations_, back_end.steps_ = standardizations, list(steps)
+        return back_end
+
+    def fit_trials(self, scores: Mapping[str, Array], trials: Trials) -> Array:
+        """Run `fit` on weighted `trials`, and return their log-likelihoods as `transform` does."""
+        return self._fit(scores, trials)
+
     def transform(self, scores: Mapping[str, Array], durations: Array) -> Array:
         """Return calibrated log-likelihoods, of shape (n_clips, n_languages + 1).
 
@@ -79,8 +99,29 @@ class BackEnd(CalibrationStep):
             matrix = step.transform(matrix, durations)
         return matrix
 
-    def _get_selections(self) -> list[LanguageSelection]:
+    def get_selections(self) -> list[LanguageSelection]:
+        """Return the last steps, which select languages. Only stored models have more than one."""
         return [step for step in self.steps_ if isinstance(step, LanguageSelection)]
+
+    def select_languages(self, classes: Array, selected: Array, unknown_prior: float) -> Self:
+        """Return a copy whose output has the languages `selected`, of the present `classes`.
+
+        The other training languages and the unknown one, which has the prior `unknown_prior`,
+        merge into its unknown language. An earlier selection is replaced, but keeps its priors.
+        """
+        language_prior = (1 - unknown_prior) / len(classes)
+        if earlier := self.get_selections():
+            classes, weights = earlier[0].classes, earlier[0].weights
+            if weights[:-1].any():
+                language_prior, unknown_prior = weights[:-1].max(), weights[-1]
+        indices = find_indices(classes, selected.tolist())
+        weights = np.full(len(classes) + 1, language_prior)
+        weights[indices] = 0
+        weights[-1] = unknown_prior if weights[:-1].any() else 1
+        result = copy(self)
+        result.steps_ = [step for step in self.steps_ if step not in earlier]
+        result.steps_.append(LanguageSelection(classes, indices, weights / weights.sum()))
+        return result
 
     def _fit(self, scores: Mapping[str, Array], trials: Trials) -> Array:
         self._check_parameters()

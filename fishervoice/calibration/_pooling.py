@@ -20,13 +20,13 @@ def calibrate_windows(back_end: BackEnd, scores: ClipScores) -> Array:
     explained by another of them.
     """
     unselected = copy(back_end)
-    unselected.steps_ = [step for step in back_end.steps_ if step not in back_end._get_selections()]
+    unselected.steps_ = [step for step in back_end.steps_ if step not in back_end.get_selections()]
     return unselected.transform(*scores)
 
 
 def apply_selections(back_end: BackEnd, log_likelihoods: Array) -> Array:
     """Return rows from `calibrate_windows`, pooled or not, as a `DecisionRule` takes them."""
-    for selection in back_end._get_selections():
+    for selection in back_end.get_selections():
         log_likelihoods = selection.transform(log_likelihoods, np.empty(0))
     return log_likelihoods
 

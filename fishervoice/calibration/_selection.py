@@ -10,7 +10,7 @@ from ._step import CalibrationStep, Trials
 class LanguageSelection(CalibrationStep):
     """Keep some languages' log-likelihoods; a mixture of the rest is the unknown language.
 
-    `LanguageVerifier.select_languages` appends one to the back end. It has nothing to fit.
+    `BackEnd.select_languages` makes one the back end's last step. It has nothing to fit.
 
     Parameters
     ----------

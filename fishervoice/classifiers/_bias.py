@@ -4,14 +4,16 @@ A model partly fits the sampling noise of its training clips, and the fewer clip
 the more. New clips of a small class therefore score lower than its training clips did.
 """
 
+from collections.abc import Callable
 from copy import copy
 from typing import Any, Self
 
 import numpy as np
 from sklearn.base import clone
-from sklearn.utils import _safe_indexing
+from sklearn.utils import _safe_indexing, column_or_1d
 
-from .._base import Array, average_by_class, encode_labels
+from .._base import Array, average_by_class, encode_labels, find_indices
+from ._cross_fitting import cross_fit
 from ._scoring import ScoringClassifier
 
 _N_FOLDS = 4
@@ -24,7 +26,7 @@ def _count_clips(codes: Array, origins: Array) -> Array:
     return np.bincount(codes[np.unique(origins, return_index=True)[1]])
 
 
-def is_imbalanced(codes: Array, origins: Array) -> bool:
+def _is_imbalanced(codes: Array, origins: Array) -> bool:
     """Return whether the bias, which is proportional to ``1 / size``, is worth correcting."""
     class_sizes = _count_clips(codes, origins)
     inverse_sizes = 1 / class_sizes[class_sizes > 1]
@@ -88,7 +90,71 @@ class BiasCorrectedClassifier(ScoringClassifier):
         self : estimator
             The fitted classifier.
         """
-        return self._fit_corrected(X, y)
+        return self.fit_uncorrected(X, y).fit_biases(X, y)
+
+    def fit_uncorrected(self, X: Any, y: Any) -> Self:
+        """Run `fit`, but leave `biases_` at 0."""
+        self._check_parameters()
+        X = self._check_input(X, reset=True)
+        self.classes_, codes = encode_labels(X, y)
+        self._fit_model(X, codes)
+        self.biases_ = np.zeros(len(self.classes_))
+        return self
+
+    def needs_biases(self, y: Any, origins: Array) -> bool:
+        """Return whether `fit_biases` would estimate any, for these arguments."""
+        return self._uses_biases() and _is_imbalanced(encode_labels(origins, y)[1], origins)
+
+    def fit_biases(
+        self, X: Any, y: Any, *, origins: Array | None = None, transformer: Any = None
+    ) -> Self:
+        """Estimate `biases_` by cross-fitting, after `fit_uncorrected` on the same clips.
+
+        Parameters
+        ----------
+        X, y
+            As for `fit`, but `X` is the input of `transformer` if there is one.
+        origins : ndarray of int of shape (n_clips,), optional
+            Rows with equal values are variants of one clip, and are held out together.
+        transformer : estimator, optional
+            The fitted supervised steps before this one. They overfit too, so each fold refits them.
+
+        Returns
+        -------
+        self : estimator
+            The fitted classifier.
+        """
+        labels = column_or_1d(np.asarray(y))
+        codes = find_indices(self.classes_, labels.tolist())
+        origins = np.arange(len(codes)) if origins is None else origins
+        if not self.needs_biases(codes, origins):
+            return self
+
+        def fit_fold(is_training: Array) -> Callable[[Array], Array]:
+            features, model = X, copy(self)
+            if transformer is not None:
+                # Some rows repeat, so that a rank that suits the whole training set suits the fold.
+                rows = np.flatnonzero(is_training)
+                rows = rows[np.arange(len(codes)) * len(rows) // len(codes)]
+                fitted = clone(transformer).fit(_safe_indexing(X, rows), labels[rows])
+                features = fitted.transform(X)
+            features = model._check_input(features, reset=True)
+            model._fit_model(features, np.where(is_training, codes, len(self.classes_)))
+            scores = model._compute_raw_scores(features)
+            return lambda rows: scores[rows]
+
+        folds = _assign_contiguous_folds(codes, origins)
+        held_out, fold_scores = cross_fit(fit_fold, folds, probe_rows=np.arange(len(codes)))
+        fold_training = (fold_scores.sum(axis=0) - held_out) / (len(fold_scores) - 1)
+        features = X if transformer is None else transformer.transform(X)
+        training = self._compute_raw_scores(self._check_input(features, reset=False))
+        classes = np.unique(codes[folds >= 0])
+        mean_scores = np.array(
+            [average_by_class(scores, codes) for scores in (training, fold_training, held_out)]
+        )
+        self.biases_ = np.zeros(len(self.classes_))
+        self.biases_[classes] = _estimate_biases(mean_scores[:, classes[:, None], classes])
+        return self
 
     def _check_input(self, X: Any, *, reset: bool) -> Any:
         raise NotImplementedError
@@ -108,49 +174,7 @@ class BiasCorrectedClassifier(ScoringClassifier):
         scores: Array = self._compute_raw_scores(self._check_input(X, reset=False)) + self.biases_
         return scores
 
-    def _fit_corrected(
-        self, X: Any, y: Any, origins: Array | None = None, transformer: Any = None
-    ) -> Self:
-        """Fit `transformer` in place and then this classifier, and estimate `biases_`.
 
-        Supervised transformers overfit too, so a pipeline passes them here to be cross-fitted.
-        Rows with equal `origins` are variants of one clip, and are held out together.
-        """
-        self._check_parameters()
-        features = X if transformer is None else transformer.fit_transform(X, y)
-        features = self._check_input(features, reset=True)
-        self.classes_, codes = encode_labels(features, y)
-        self._fit_model(features, codes)
-        self.biases_ = np.zeros(len(self.classes_))
-        origins = np.arange(len(codes)) if origins is None else origins
-        if not (self._uses_biases() and is_imbalanced(codes, origins)):
-            return self
-
-        folds = _assign_contiguous_folds(codes, origins)
-        training = self._compute_raw_scores(features)
-        features = features if transformer is None else X
-        fold_training, held_out = np.zeros((2, *training.shape))
-        for fold in range(_N_FOLDS):
-            is_held_out = folds == fold
-            scores = self._score_fold(features, codes, is_held_out, transformer)
-            held_out[is_held_out] = scores[is_held_out]
-            fold_training[~is_held_out] += scores[~is_held_out] / (_N_FOLDS - 1)
-        classes = np.unique(codes[folds >= 0])
-        mean_scores = np.array(
-            [average_by_class(s, codes) for s in (training, fold_training, held_out)]
-        )
-        self.biases_[classes] = _estimate_biases(mean_scores[:, classes[:, None], classes])
-        return self
-
-    def _score_fold(self, X: Any, codes: Array, is_held_out: Array, transformer: Any) -> Array:
-        """Return the raw scores of all rows, from a model that excludes the held-out ones."""
-        if transformer is not None:
-            # Some rows repeat, so that a rank that suits the whole training set suits the fold.
-            rows = np.flatnonzero(~is_held_out)
-            rows = rows[np.arange(len(codes)) * len(rows) // len(codes)]
-            labels = self.classes_[codes[rows]]
-            X = clone(transformer).fit(_safe_indexing(X, rows), labels).transform(X)
-        model = copy(self)
-        X = model._check_input(X, reset=True)
-        model._fit_model(X, np.where(is_held_out, len(self.classes_), codes))
-        return model._compute_raw_scores(X)
+def corrects_bias(classifier: Any) -> bool:
+    """Return whether `classifier`'s `fit` is `fit_uncorrected` followed by `fit_biases`."""
+    return getattr(type(classifier), "fit", None) is BiasCorrectedClassifier.fit

@@ -84,11 +84,9 @@ def load_pretrained(
             f"{str(embedding.checkpoint)!r} has others."
         )
     pipeline.set_params(classifier=weights.build_classifier(embedding))
-    verifier.classes_, verifier.estimators_ = weights.classes, {"estimator": pipeline}
-    verifier.back_end_ = _build_back_end(weights)
-    verifier.partner_back_end_, verifier.partner_columns_ = None, {}
-    verifier._open_cache()
-    return verifier
+    return LanguageVerifier.from_fitted(
+        verifier, {"estimator": pipeline}, weights.classes, _build_back_end(weights)
+    )
 
 
 def get_language_names() -> dict[str, str]:
@@ -105,12 +103,11 @@ def get_language_names() -> dict[str, str]:
 def _build_back_end(weights: PretrainedWeights) -> BackEnd:
     """Return a back end that scales all languages' cosines alike, by the duration of speech."""
     n_languages = len(weights.classes)
-    back_end = BackEnd([["estimator"]], [np.arange(n_languages)])
-    fusion, open_set = LogisticFusion(back_end.columns), OpenSetCalibration()
+    columns = [np.arange(n_languages)]
+    fusion, open_set = LogisticFusion(columns), OpenSetCalibration()
     fusion.scales_ = weights.calibration_scales[:, None]
     fusion.coef_ = np.zeros((1 + n_languages, n_languages))
     open_set.coef_ = weights.open_set_coef
     fusion.max_duration_ = open_set.max_duration_ = weights.max_duration.item()
-    back_end.standardizations_ = {"estimator": (np.zeros(n_languages), 1.0)}
-    back_end.steps_ = [fusion, open_set]
-    return back_end
+    standardizations = {"estimator": (np.zeros(n_languages), 1.0)}
+    return BackEnd.from_steps(standardizations, columns, [fusion, open_set])

@@ -11,7 +11,7 @@ import numpy as np
 
 from .._base import Array
 from ..calibration import CohortCalibration, match_cohort
-from ..classifiers import PRETRAINED_NAMES, CosineClassifier, read_pretrained
+from ..classifiers import PRETRAINED_NAMES, CosineClassifier, cross_fit_classifier, read_pretrained
 from ..neural import WhisperEmbedding
 from ..pipeline import SpeechPipeline, flatten_steps, replace_steps
 from ._development import DevelopmentSet
@@ -45,13 +45,11 @@ def _cross_fit_classes(
     """Return `cohort` with the clips' languages added, and the held-out scores of all trials."""
     codes, folds = development.trials.codes, development.folds
     is_training = (codes >= 0) & (np.arange(len(codes)) < n_clips)
-    scores = np.zeros((len(codes), len(cohort.classes_) + codes.max() + 1))
-    for fold in np.unique(folds):
-        rows = is_training & (folds != fold)
-        model = cohort.add_classes(vectors[rows], codes[rows])
-        cells = np.ix_(folds == fold, model.classes_ + len(cohort.classes_))
-        scores[cells] = model.decision_function(vectors[folds == fold])
-    return cohort.add_classes(vectors[is_training], codes[is_training]), scores
+    classes = np.append(cohort.classes_, np.arange(codes.max() + 1))
+    scores = cross_fit_classifier(
+        cohort.add_classes, vectors, codes, folds, classes, is_trainable=is_training
+    )
+    return cohort.add_classes(vectors[is_training], codes[is_training]), np.nan_to_num(scores)
 
 
 def extend_cohort(

@@ -8,7 +8,6 @@ from sklearn.base import clone
 
 from .._base import Array
 from ..calibration import COHORT_KEY
-from ._training import fit_verifier
 from ._verifier import LanguageVerifier
 
 
@@ -44,7 +43,7 @@ def find_label_issues(estimator: Any, X: Any, y: Any, *, groups: Any = None) -> 
     """
     is_verifier = isinstance(estimator, LanguageVerifier)
     verifier = clone(estimator) if is_verifier else LanguageVerifier(estimator)
-    codes, log_likelihoods = fit_verifier(verifier, X, y, groups)
+    codes, log_likelihoods = verifier._fit(X, y, groups)
     labels = verifier._make_rule().labels
     # Without a model, a label is fitted by the back end to the very clips that it is to check.
     models = [model for name, model in verifier.estimators_.items() if name != COHORT_KEY]

@@ -6,97 +6,83 @@ of the old languages, so it is kept for those, and extrapolated to the new ones.
 
 import warnings
 from collections import Counter
-from copy import copy
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from sklearn.utils import check_consistent_length, check_random_state, column_or_1d
-from sklearn.utils.validation import check_is_fitted
 
 from .._base import Array, encode_labels, find_indices, normalize_label
 from ..calibration import COHORT_KEY, BackEnd, LogisticFusion, assign_folds
-from ..classifiers import CosineClassifier
-from ..execution import ClipList, apply_function
+from ..classifiers import CosineClassifier, cross_fit_classifier
+from ..execution import apply_function
 from ..pipeline import add_variants, flatten_steps, replace_steps, unfreeze
 from ._cohort import extend_cohort
-from ._inference import get_training_classes, make_scorer
-from ._scoring import overrides_transform
-from ._speakers import encode_speakers, impute_speakers, mask_single_speakers
-from ._subsystems import check_data
-
-if TYPE_CHECKING:
-    from ._verifier import LanguageVerifier
+from ._scoring import ClipScorer, overrides_transform
+from ._speakers import impute_speakers, mask_single_speakers
+from ._subsystems import Subsystems
 
 # Gaussian scores would give 1/2, but the covariance fits new languages less well than old ones.
 _THRESHOLD_FRACTION = 1 / 3
 
 
-def add_languages[Verifier: LanguageVerifier](
-    verifier: Verifier, X: Any, y: Any, groups: Any
-) -> Verifier:
-    """Return a shallow copy of `verifier` with an extended classifier and back end."""
-    name, model = _get_extensible_subsystem(verifier)
+def extend_languages(
+    subsystems: Subsystems,
+    back_end: BackEnd,
+    old_classes: Array,
+    data: Any,
+    labels: Array,
+    speakers: Array,
+    *,
+    scorer: ClipScorer | None,
+    n_folds: int,
+    random_state: Any,
+) -> tuple[Array, Subsystems, BackEnd]:
+    """Return the classes, subsystems and back end that also have the languages in `labels`."""
+    name, model = next(iter(subsystems.items()))
     *transformers, classifier = flatten_steps(model)
-    old_classes = get_training_classes(verifier)
-    data = check_data(verifier.estimators_, X)
-    labels = _check_new_labels(verifier, old_classes, data, y)
-    speakers = encode_speakers(data, groups, len(labels))
-
-    vectors, origins = _transform_training_data(verifier, model, data, len(labels))
+    vectors, origins = _transform_training_data(model, data, len(labels), scorer)
     extended = classifier.add_classes(vectors, labels[origins])
     extended, score_scale = extended._adapt_covariance(vectors, labels[origins])
-    center_weights = _find_center_weights(extended)
     target_score = _estimate_target_score(
-        classifier, vectors, labels, origins, speakers, verifier.cv, verifier.random_state
+        classifier, vectors, labels, origins, speakers, n_folds, random_state
     )
-
-    result = verifier._copy_with_cache()
-    result.classes_ = np.union1d(old_classes, labels)
-    result.estimators_ = {name: replace_steps(model, iter([*transformers, extended]))}
-    result.back_end_ = _extend_back_end(
-        verifier.back_end_,
-        find_indices(result.classes_, old_classes),
-        find_indices(result.classes_, extended.classes_),
-        center_weights,
-        target_score,
-        score_scale,
+    classes = np.union1d(old_classes, labels)
+    old_indices, columns = (
+        find_indices(classes, item) for item in (old_classes, extended.classes_)
     )
-    if cohort := verifier.estimators_.get(COHORT_KEY):
-        steps = result.back_end_.steps_
-        old_indices, codes = (
-            find_indices(result.classes_, items) for items in (old_classes, labels[origins])
-        )
-        result.estimators_[COHORT_KEY], steps[1] = extend_cohort(
-            cohort, steps[1], old_indices, vectors, codes
-        )
-    if not verifier.back_end_._get_selections():
-        return result
-    selected_classes = np.union1d(verifier.classes_, labels)
-    return result.select_languages(selected_classes, unknown_label=verifier.unknown_label)
+    fusion, standardizations = _extend_fusion(
+        back_end, old_indices, columns, _find_center_weights(extended), target_score, score_scale
+    )
+    models, open_set = (
+        {name: replace_steps(model, iter([*transformers, extended]))},
+        back_end.steps_[1],
+    )
+    if cohort := subsystems.get(COHORT_KEY):
+        codes = find_indices(classes, labels[origins])
+        models[COHORT_KEY], open_set = extend_cohort(cohort, open_set, old_indices, vectors, codes)
+    return classes, models, BackEnd.from_steps(standardizations, [columns], [fusion, open_set])
 
 
-def _get_extensible_subsystem(verifier: LanguageVerifier) -> tuple[str, Any]:
-    check_is_fitted(verifier)
-    name, model = next(iter(verifier.estimators_.items()))
-    back_end, classifier = verifier.back_end_, flatten_steps(model)[-1]
-    if (
-        len(verifier.estimators_.keys() - {COHORT_KEY}) > 1
-        or verifier.partner_back_end_ is not None
-    ):
+def check_extensible(subsystems: Subsystems, back_end: BackEnd, *, has_partners: bool) -> None:
+    """Raise unless `extend_languages` supports these subsystems and this back end."""
+    classifier = flatten_steps(next(iter(subsystems.values())))[-1]
+    if len(subsystems.keys() - {COHORT_KEY}) > 1 or has_partners:
         reason = "it fuses several subsystems, conditions or extra_scores"
     elif not isinstance(classifier, CosineClassifier):
         reason = f"its classifier is a {type(classifier).__name__}, not a CosineClassifier"
     elif (back_end.fusion, back_end.calibration, back_end.tnorm) != ("logistic", "joint", False):
         reason = "its fusion, calibration or tnorm is not the default"
     else:
-        return name, model
+        return
     raise ValueError(
         f"Languages cannot be added to this verifier, because {reason}. Refit it on the old and "
         'new clips together; a newly fitted make_verifier("whisper") can be extended.'
     )
 
 
-def _check_new_labels(verifier: LanguageVerifier, old_classes: Array, data: Any, y: Any) -> Array:
+def check_new_labels(
+    data: Any, y: Any, old_classes: Array, unknown_label: Any, min_clips: int
+) -> Array:
     """Return `y` as an array, before any audio is decoded."""
     labels = column_or_1d(y)
     check_consistent_length(data, labels)
@@ -104,25 +90,24 @@ def _check_new_labels(verifier: LanguageVerifier, old_classes: Array, data: Any,
     all_labels = [*np.asarray(y, object).ravel(), *old_classes.tolist()]
     classes, codes = encode_labels(all_labels, all_labels)
     labels = classes[codes[: len(labels)]]
-    unknown_label = verifier.unknown_label
     for label, count in Counter(labels.tolist()).items():
         if label in old_classes:
             raise ValueError(f"y contains {label!r}, which this verifier was already trained on.")
         if unknown_label is not None and normalize_label(label) == normalize_label(unknown_label):
             raise ValueError(f"y contains unknown_label={unknown_label!r}, which is no language.")
-        if count < verifier.min_clips:
+        if count < min_clips:
             raise ValueError(
-                f"y has {count} clip(s) of {label!r}, fewer than min_clips={verifier.min_clips}."
+                f"y has {count} clip(s) of {label!r}, fewer than min_clips={min_clips}."
             )
     return labels
 
 
 def _transform_training_data(
-    verifier: LanguageVerifier, model: Any, data: Any, n_clips: int
+    model: Any, data: Any, n_clips: int, scorer: ClipScorer | None
 ) -> tuple[Array, Array]:
     """Return the classifier's input for the clips and their variants, and each row's clip index."""
     transformers, origins = list(map(unfreeze, flatten_steps(model)[:-1])), np.arange(n_clips)
-    if isinstance(data, ClipList):
+    if scorer is not None:
         function = transformers[0]._get_clip_function()
         if (rate := data.find_common_rate(function.sample_rate)) < function.sample_rate:
             warnings.warn(
@@ -132,7 +117,7 @@ def _transform_training_data(
             )
         data, origins = add_variants(model, data)
         if not overrides_transform(transformers[0]):
-            _, cache, n_jobs, description = make_scorer(verifier, "Embedding")
+            _, cache, n_jobs, description = scorer
             data = apply_function(
                 data, function, cache=cache, n_jobs=n_jobs, description=description
             )
@@ -166,28 +151,24 @@ def _estimate_target_score(
     speakers = impute_speakers(speakers, codes, profiles, n_folds)
     rng = np.random.default_rng(check_random_state(random_state).randint(2**31))
     folds, labels = assign_folds(speakers, codes, n_folds, rng)[origins], labels[origins]
-    scores = []
-    for fold in np.unique(folds):
-        fold_model = classifier.add_classes(vectors[folds != fold], labels[folds != fold])
-        is_target = labels[folds == fold, None] == fold_model.classes_
-        scores.append(fold_model.decision_function(vectors[folds == fold])[is_target])
-    return float(np.concat(scores).mean())
+    scores = cross_fit_classifier(classifier.add_classes, vectors, labels, folds, np.unique(labels))
+    return float(np.nanmean(scores[np.arange(len(labels)), codes[origins]]))
 
 
-def _extend_back_end(
+def _extend_fusion(
     back_end: BackEnd,
     old_indices: Array,
     columns: Array,
     center_weights: Array,
     target_score: float,
     score_scale: float,
-) -> BackEnd:
-    """Return a back end that keeps the old languages' weights, and has some for the new ones.
+) -> tuple[LogisticFusion, dict[str, tuple[Array, float]]]:
+    """Return a fusion that keeps the old languages' weights, and its input's standardization.
 
     `old_indices` and `columns` give the new index of each old language and of each score.
     `score_scale` is the factor by which the old languages' scores have changed.
     """
-    fusion, open_set = back_end.steps_[:2]
+    fusion = back_end.steps_[0]
     ((name, (old_means, std)),) = back_end.standardizations_.items()
     is_new = ~np.isin(columns, old_indices)
     n_languages = len(old_indices) + is_new.sum()
@@ -206,8 +187,4 @@ def _extend_back_end(
     # Each new language's score, relative to the centre's, gets the rest of the gain.
     contrasts = np.eye(len(columns))[:, is_new] - center_weights[:, None]
     coef[np.ix_(1 + columns, columns[is_new])] = (gain - 1) * fusion.scales_[1] * contrasts
-
-    extended = copy(back_end)
-    extended.columns, extended.standardizations_ = [columns], {name: (means, std * score_scale)}
-    extended.steps_ = [extended_fusion, open_set]
-    return extended
+    return extended_fusion, {name: (means, std * score_scale)}

@@ -18,8 +18,7 @@ from ..execution import (
     map_clips,
 )
 from ..pipeline import flatten_steps, unfreeze
-from ._chains import Chains, score_chains
-from ._subsystems import Subsystems
+from ._subsystems import Chains, Subsystems, score_chains
 
 NOMINAL_DURATION = 10.0  # for input that is not audio
 _BATCH_CLIPS = 256

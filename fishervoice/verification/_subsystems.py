@@ -1,15 +1,19 @@
-"""A verifier's named pipelines, and how they are grouped for fusion."""
+"""A verifier's named pipelines: their validation, their groups and their shared steps."""
 
+from collections.abc import Callable, Hashable, Iterator
 from typing import Any
 
 import numpy as np
 from scipy.sparse import issparse
+from sklearn.base import BaseEstimator
 
 from .._base import Array
+from ..classifiers import compute_class_scores
 from ..execution import check_clips
-from ..pipeline import check_parameters, get_clip_stage
+from ..pipeline import check_parameters, get_clip_stage, unfreeze
 
 type Subsystems = dict[str, Any]
+type Chains = dict[str, list[Any]]  # each subsystem's flattened steps
 
 _SCORING_METHODS = "decision_function", "predict_proba"
 
@@ -89,3 +93,72 @@ def check_data(subsystems: Subsystems, X: Any) -> Any:
     if issparse(X):
         return X.tocsr()
     return np.asarray(X) if hasattr(X, "__array__") and not hasattr(X, "__len__") else X
+
+
+def set_runtime_parameters(subsystems: Subsystems, params: dict[str, Any]) -> None:
+    """Set those of a verifier's `params` that are `runtime_parameters` on fitted `subsystems`."""
+    for key, value in params.items():
+        name, _, path = key.partition("__")
+        owner_path, _, parameter = path.rpartition("__")
+        for model in [subsystems[item] for item in subsystems if item.partition("/")[0] == name]:
+            nested = model.get_params()
+            owner = nested.get(owner_path, model)
+            if path in nested and parameter in getattr(owner, "runtime_parameters", ()):
+                model.set_params(**{path: value})
+
+
+def copy_estimators(value: Any, copies: dict[int, Any]) -> Any:
+    """Copy the estimators nested in `value`, but share their arrays and other attributes.
+
+    `copies` maps each original's id to its copy, so that shared steps stay shared.
+    """
+    if type(value) in (list, tuple):
+        return type(value)(copy_estimators(item, copies) for item in value)
+    if type(value) is dict:
+        return {key: copy_estimators(item, copies) for key, item in value.items()}
+    if isinstance(value, BaseEstimator) and id(value) not in copies:
+        # `copy` would drop the cache, as pickling does.
+        copies[id(value)] = object.__new__(type(value))
+        vars(copies[id(value)]).update(copy_estimators(vars(value), copies))
+    return copies.get(id(value), value)
+
+
+def get_step_id(step: Any) -> Hashable:
+    """Return a key that is equal only for the same step, frozen or not."""
+    return id(unfreeze(step))
+
+
+def traverse_chains(
+    chains: Chains,
+    data: Any,
+    apply_step: Callable[[Any, Any], tuple[Any, Any]],
+    get_key: Callable[[Any], Hashable],
+) -> Iterator[tuple[list[str], list[Any], Any]]:
+    """Pass `data` down each chain, and yield the names, steps and output of each distinct chain.
+
+    ``apply_step(step, data)`` returns the step to keep and its output. The traversal is depth
+    first, so it holds only one branch's intermediate results at a time.
+    """
+    if ended := [name for name, chain in chains.items() if not chain]:
+        yield ended, [], data
+    branches: dict[Hashable, tuple[Any, Chains]] = {}
+    for name, chain in chains.items():
+        if chain:
+            branches.setdefault(get_key(chain[0]), (chain[0], {}))[1][name] = chain[1:]
+    for first, remainders in branches.values():
+        step, output = apply_step(first, data)
+        for names, later_steps, result in traverse_chains(remainders, output, apply_step, get_key):
+            yield names, [step, *later_steps], result
+
+
+def score_chains(chains: Chains, data: Any) -> dict[str, Array]:
+    """Return the class scores of each fitted chain, whose last step is a classifier."""
+    transformers = {name: chain[:-1] for name, chain in chains.items()}
+    chain_outputs = traverse_chains(
+        transformers, data, lambda step, X: (step, step.transform(X)), get_step_id
+    )
+    return {
+        name: compute_class_scores(chains[name][-1], X)
+        for names, _, X in chain_outputs
+        for name in names
+    }

@@ -1,94 +1,261 @@
-"""Fitting a verifier: the development set, then the subsystems, then the back ends."""
+"""Fitting the subsystems, and scoring each trial with models not trained on its speaker."""
 
-from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Hashable, Iterator
+from functools import partial
+from typing import Any
 
 import numpy as np
-from sklearn.utils import check_random_state
+from sklearn.base import clone
+from sklearn.frozen import FrozenEstimator
+from sklearn.utils import _safe_indexing
 
-from .._base import Array, find_indices
-from ..calibration import COHORT_KEY, BackEnd
-from ..execution import Buffer, ClipList
-from ._cohort import fit_cohort
-from ._cross_fitting import fit_subsystems
-from ._development import build_development_set, check_annotations
-from ._extra_scores import check_extra_scores
-from ._subsystems import check_data, check_inputs, expand_inputs, get_subsystems
+from .._base import Array, Stage, find_indices, show_progress
+from ..classifiers import cross_fit
+from ..execution import ClipList
+from ..neural import WhisperEmbedding
+from ..pipeline import (
+    add_variants,
+    fit_classifier,
+    flatten_steps,
+    replace_steps,
+    split_pipeline,
+    unfreeze,
+)
+from ._cohort import EmbeddedTrials
+from ._development import Annotations, DevelopmentSet
+from ._scoring import ClipScorer, score_data
+from ._subsystems import Chains, Subsystems, get_step_id, score_chains, traverse_chains
 
-if TYPE_CHECKING:
-    from ._verifier import LanguageVerifier
+_PROBE_SIZE = 200  # trials on which the folds' models are compared with the final one
+_SINGLE_SPEAKER_MARGIN = 0.5  # on new speakers, as a fraction of the other languages' margin
 
 
-def fit_verifier(
-    verifier: LanguageVerifier,
-    X: Any,
-    y: Any,
-    groups: Any,
-    conditions: Any = None,
-    extra_scores: Any = None,
-) -> tuple[Array, Array]:
-    """Fit `verifier` in place, and return the clips' class indices and held-out log-likelihoods."""
-    verifier._check_parameters()
-    verifier._open_cache()
-    subsystems = get_subsystems(verifier.estimator)
-    input_groups = check_inputs(verifier.inputs, subsystems)
-    if extra_scores is not None:
-        subsystems = {
-            name: model for name, model in subsystems.items() if name not in verifier.stand_ins
-        }
-    data = check_data(subsystems, X)
-    if isinstance(data, ClipList):
-        data = replace(data, buffer=Buffer(), cache=verifier._get_cache())
-    annotations = check_annotations(data, y, groups, conditions, verifier.unknown_label)
-    classes, n_clips = annotations.classes, len(annotations.codes)
-    extras, extra_columns, extra_headers = check_extra_scores(extra_scores, n_clips, classes, {})
+def _get_step_key(step: Any) -> Hashable:
+    """Return a key that is equal for steps whose training gives the same result."""
+    if not isinstance(step, Stage):
+        return get_step_id(step)
+    return id(type(step)), step._compute_fingerprint(fitted=False)
 
-    seed = int(check_random_state(verifier.random_state).randint(2**31))
-    development = build_development_set(
-        data,
-        annotations,
-        np.random.default_rng(seed),
-        cv=verifier.cv,
-        fixed_durations=verifier.calibration == "per-language",
-        n_jobs=verifier.n_jobs,
-        description=verifier._get_description("Detecting speech"),
+
+def _fit_transformer(y: Array, step: Any, inputs: list[Any]) -> tuple[Any, list[Any]]:
+    """Return a clone of `step` fitted on the first of `inputs`, and its output for each."""
+    train, *tests = inputs
+    if isinstance(step, FrozenEstimator):
+        train = step.transform(train)
+    elif hasattr(step := clone(step), "fit_transform"):
+        train = step.fit_transform(train, y)
+    else:
+        train = step.fit(train, y).transform(train)
+    return step, [train, *map(step.transform, tests)]
+
+
+def _fit_chains(chains: Chains, X: Any, y: Array, shared_steps: list[Any]) -> Chains:
+    """Return clones of `chains` fitted on `X`, which is the output of `shared_steps`."""
+    fitted = {}
+    transformers = {name: chain[:-1] for name, chain in chains.items()}
+    fit_step = partial(_fit_transformer, y)
+    for names, steps, (output,) in traverse_chains(transformers, [X], fit_step, _get_step_key):
+        for name in names:
+            fitted[name] = [*steps, clone(chains[name][-1])]
+            fit_classifier(shared_steps + fitted[name], output, y)
+    return fitted
+
+
+def _rescale_scores(held_out: Array, fold_probe: Array, final_probe: Array) -> Array:
+    """Bring the folds' scores to the scale of the final model's, given both for some trials.
+
+    Scores grow or shrink with the amount of training data, by half with a few clips a language.
+    """
+    held_out, fold_probe, final_probe = (
+        scores - scores.mean(axis=1, keepdims=True)
+        for scores in (held_out, fold_probe, final_probe)
     )
-    models, scores, embedded = fit_subsystems(
-        subsystems,
-        development,
-        annotations,
-        min_clips=verifier.min_clips,
-        n_jobs=verifier.n_jobs,
-        description=verifier._get_description("Training subsystems"),
-    )
-    columns = {name: find_indices(classes, model.classes_) for name, model in models.items()}
-    is_open = verifier.unknown_label is not None
-    if is_open and (cohort := fit_cohort(embedded, development, n_clips)):
-        models[COHORT_KEY], scores[COHORT_KEY] = cohort
-    verifier.classes_, verifier.estimators_ = classes, models
-
-    inputs = expand_inputs(input_groups, columns)
-    verifier.back_end_ = make_back_end(verifier, inputs, columns, seed)
-    log_likelihoods = verifier.back_end_._fit(scores, development.trials)
-    verifier.partner_columns_ = {name: item.tolist() for name, item in extra_columns.items()}
-    verifier.partner_headers_, verifier.partner_back_end_ = extra_headers, None
-    if extras:  # they have no rows for the excerpts
-        inputs = [*inputs, *([name] for name in extras)]
-        scores = {name: matrix[:n_clips] for name, matrix in scores.items()} | extras
-        verifier.partner_back_end_ = make_back_end(verifier, inputs, columns | extra_columns, seed)
-        verifier.partner_back_end_._fit(scores, development.trials.select_rows(slice(n_clips)))
-    return annotations.codes, log_likelihoods[:n_clips]
+    norms = [np.linalg.norm(scores - scores.mean(axis=0)) for scores in (fold_probe, final_probe)]
+    gain = norms[1] / norms[0] if min(norms) > 0 else 1
+    rescaled: Array = gain * (held_out - fold_probe.mean(axis=0)) + final_probe.mean(axis=0)
+    return rescaled
 
 
-def make_back_end(
-    verifier: LanguageVerifier, inputs: list[list[str]], columns: dict[str, Array], seed: int
-) -> BackEnd:
-    """Return an unfitted back end with the verifier's settings."""
-    return BackEnd(
-        inputs,
-        [columns[names[0]] for names in inputs],
-        fusion=verifier.fusion,
-        calibration=verifier.calibration,
-        tnorm=verifier.tnorm,
-        random_state=seed,
-    )
+def _cross_fit_chains(
+    chains: Chains,
+    shared_steps: list[Any],
+    inputs: list[Any],
+    origins: Array,
+    development: DevelopmentSet,
+    n_jobs: int | None,
+) -> Iterator[tuple[str, list[Any], Array]]:
+    """Yield each chain's name, its fit to all training rows, and its held-out scores of all trials.
+
+    `inputs` are the outputs of `shared_steps` for the training rows and for any other trials.
+    `origins` gives the trial that each training row is a variant of.
+    """
+    y, folds = development.languages[origins], development.folds
+    is_untrained, input_rows = _locate_trials(origins, len(folds))
+
+    def score_trials(fitted: Chains, trials: Array) -> Array:
+        """Return the scores of all chains, side by side."""
+        groups = trials[~is_untrained[trials]], trials[is_untrained[trials]]
+        parts = [
+            score_chains(fitted, _safe_indexing(X, input_rows[group]))
+            for X, group in zip(inputs, groups, strict=False)
+            if len(group)
+        ]
+        scores: Array = np.block([[part[name] for name in chains] for part in parts])
+        return scores[np.concatenate(groups).argsort()]
+
+    def fit_fold(is_training: Array) -> Callable[[Array], Array]:
+        rows = np.flatnonzero(is_training[origins])
+        fitted = _fit_chains(chains, _safe_indexing(inputs[0], rows), y[rows], shared_steps)
+        return partial(score_trials, fitted)
+
+    # Excerpts if there are enough, because no model has overfitted them.
+    has_excerpts = is_untrained.sum() >= min((~is_untrained).sum(), _PROBE_SIZE)
+    probe = np.flatnonzero(is_untrained == has_excerpts)
+    probe = probe[:: -(-len(probe) // _PROBE_SIZE)]
+    try:
+        held_out, fold_probes = cross_fit(fit_fold, folds, probe_rows=probe, n_jobs=n_jobs)
+    except ValueError as error:
+        sizes = np.bincount(folds[~is_untrained])
+        error.add_note(
+            f"The verifier was training on {sizes.sum() - sizes.max()} of {sizes.sum()} clips or "
+            "more, to score the others. With a larger cv, it holds out fewer."
+        )
+        raise
+    final = _fit_chains(chains, inputs[0], y, shared_steps)
+    matrices = held_out, fold_probes.mean(axis=0), score_trials(final, probe)
+    ends = np.cumsum([len(final[name][-1].classes_) for name in chains])
+    for name, *scores in zip(chains, *(np.hsplit(item, ends) for item in matrices), strict=False):
+        yield name, final[name], _rescale_scores(*scores)
+
+
+def _locate_trials(origins: Array, n_trials: int) -> tuple[Array, Array]:
+    """Return whether each trial is absent from `origins`, and its row there or among the absent."""
+    is_untrained = ~np.isin(np.arange(n_trials), origins)
+    rows = np.cumsum(is_untrained) - 1
+    rows[~is_untrained] = np.unique(origins, return_index=True)[1]
+    return is_untrained, rows
+
+
+def _cross_fit_subsystems(
+    subsystems: Subsystems,
+    development: DevelopmentSet,
+    train: Any,
+    origins: Array,
+    n_jobs: int | None,
+    embedded: list[EmbeddedTrials],
+) -> Iterator[tuple[str, Any, Array]]:
+    """Yield each subsystem's name, its fit to `train`, and its held-out scores of all trials.
+
+    Unsupervised steps are fitted once, and only the others are cross-fitted.
+    """
+    is_untrained, input_rows = _locate_trials(origins, len(development.folds))
+    untrained = np.flatnonzero(is_untrained)
+    data = [train, _safe_indexing(development.data, untrained)] if len(untrained) else [train]
+    parts = {name: split_pipeline(model) for name, model in subsystems.items()}
+    unsupervised = {name: steps for name, (steps, _) in parts.items()}
+    fit_step = partial(_fit_transformer, development.languages[origins])
+    for names, shared_steps, inputs in traverse_chains(unsupervised, data, fit_step, _get_step_key):
+        if len(shared_steps) == 1 and isinstance(step := unfreeze(*shared_steps), WhisperEmbedding):
+            vectors = np.vstack(inputs)[input_rows + is_untrained * len(origins)]
+            embedded.append(EmbeddedTrials(step, vectors))
+        chains = {name: parts[name][1] for name in names}
+        for name, steps, scores in _cross_fit_chains(
+            chains, shared_steps, inputs, origins, development, n_jobs
+        ):
+            yield name, replace_steps(subsystems[name], iter(shared_steps + steps)), scores
+
+
+def _cross_fit_rows(
+    subsystems: Subsystems,
+    development: DevelopmentSet,
+    rows: Array,
+    n_jobs: int | None,
+    embedded: list[EmbeddedTrials],
+) -> Iterator[tuple[str, Any, Array]]:
+    """Train on the trials at `rows`, together for subsystems with equal augmentation."""
+    data = _safe_indexing(development.data, rows)
+    groups: dict[Hashable, tuple[Subsystems, Any, Array]] = {}
+    for name, model in subsystems.items():
+        train, indices, key = data, np.arange(len(rows)), None
+        if isinstance(data, ClipList):
+            train, indices = add_variants(model, data)
+            key = indices.tobytes(), *(variant.augmentation for variant in train.variants)
+        groups.setdefault(key, ({}, train, rows[indices]))[0][name] = model
+    for group, train, origins in groups.values():
+        yield from _cross_fit_subsystems(group, development, train, origins, n_jobs, embedded)
+
+
+def _select_training_rows(development: DevelopmentSet, mask: Array, min_clips: int) -> Array:
+    """Return the clips in `mask` whose language has `min_clips` of them, in two folds or more."""
+    codes, folds = development.trials.codes[: len(mask)], development.folds[: len(mask)]
+    mask = mask & (codes >= 0)
+    counts = np.zeros((codes.max() + 1, folds.max() + 1), int)
+    np.add.at(counts, (codes[mask], folds[mask]), 1)
+    has_enough = (np.count_nonzero(counts, axis=1) >= 2) & (counts.sum(axis=1) >= min_clips)
+    return np.flatnonzero(mask & has_enough[codes] & (has_enough.sum() >= 2))
+
+
+def _discount_single_speakers(scores: Array, columns: Array, development: DevelopmentSet) -> None:
+    """Lower the target scores of single-speaker languages, whose models know the speaker."""
+    is_single = np.isin(columns, development.single_speaker_classes)
+    if not is_single.any() or columns.min() < 0:
+        return
+    targets = development.trials.codes[:, None] == columns
+    centred = scores - scores.mean(axis=1, keepdims=True)
+    margins = np.average(centred, 0, targets) - np.average(centred, 0, ~targets)
+    reference = margins if is_single.all() else np.minimum(margins, margins[~is_single].mean())
+    excess = np.maximum(margins - _SINGLE_SPEAKER_MARGIN * np.maximum(reference, 0), 0)
+    # Centring spreads a part of the correction over the other columns.
+    gain = 1 if is_single.all() else len(columns) / (len(columns) - 1)
+    scores -= gain * targets * is_single * excess
+
+
+def fit_subsystems(
+    subsystems: Subsystems,
+    development: DevelopmentSet,
+    annotations: Annotations,
+    *,
+    min_clips: int,
+    n_jobs: int | None,
+    description: str | None,
+) -> tuple[Subsystems, dict[str, Array], list[EmbeddedTrials]]:
+    """Return the fitted subsystems of each condition, and their held-out scores of all trials.
+
+    The trials' Whisper embeddings come third, since they are too costly to compute again.
+    """
+    embedded: list[EmbeddedTrials] = []
+    models = {
+        name: model
+        for name, model in subsystems.items()
+        if all(isinstance(step, FrozenEstimator) for step in flatten_steps(model))
+    }
+    scores: dict[str, Array] = {}
+    if models and isinstance(development.data, ClipList):
+        scores = ClipScorer(models, n_jobs=n_jobs).score_clips(development.data).scores
+    elif models:
+        scores = score_data(models, development.data).scores
+    unfitted = {name: model for name, model in subsystems.items() if name not in models}
+    if not unfitted:
+        return models, scores, embedded
+    training_indices = {
+        condition: rows
+        for code, condition in enumerate(annotations.condition_names)
+        if len(
+            rows := _select_training_rows(development, annotations.conditions == code, min_clips)
+        )
+    }
+    if not training_indices:
+        raise ValueError(
+            "A verifier calibrates on held-out clips, so it needs two languages with "
+            f"min_clips={min_clips} or more clips each, in one condition and in different folds. "
+            "Long recordings can be given in spans, as Clip(source, start=, end=)."
+        )
+    for condition, rows in training_indices.items():
+        results = _cross_fit_rows(unfitted, development, rows, n_jobs, embedded)
+        fitted = {name: rest for name, *rest in show_progress(results, description, len(unfitted))}
+        for name in unfitted:
+            key = name if condition is None else f"{name}/{condition}"
+            models[key], scores[key] = fitted[name]
+            columns = find_indices(annotations.classes, models[key].classes_)
+            _discount_single_speakers(scores[key], columns, development)
+    return models, scores, embedded

@@ -1,34 +1,51 @@
 """The estimator that joins subsystems, fusion, calibration and decisions."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from os import PathLike
 from typing import Any, ClassVar, Self
 
+import numpy as np
+from sklearn.base import ClassifierMixin
+from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
-from .._base import Array, check_integer, check_number
+from .._base import Array, check_integer, check_number, find_indices
 from ..audio import Clip, list_clips
-from ..calibration import BackEnd
-from ..execution import CachingStage, check_clips
+from ..calibration import COHORT_KEY, BackEnd, DecisionRule, make_no_speech_log_likelihoods
+from ..execution import Buffer, CachingStage, ClipList, check_clips
+from ..pipeline import check_parameters, flatten_steps
 from ..segmentation import LanguageStream, Segment, find_segments
-from ._decisions import DecisionMixin
-from ._extension import add_languages
-from ._identification import tabulate_batches
-from ._inference import compute_log_likelihoods, make_scorer
-from ._selection import select_languages
+from ._clip_table import tabulate_batches
+from ._cohort import fit_cohort
+from ._development import build_development_set, check_annotations
+from ._extension import check_extensible, check_new_labels, extend_languages
+from ._input_validation import (
+    append_unknown_label,
+    check_extra_scores,
+    check_priors,
+    check_unknown_label,
+    find_columns,
+    match_extra_scores,
+)
+from ._scoring import ClipScorer, score_data
+from ._speakers import encode_speakers
 from ._subsystems import (
     Subsystems,
     check_data,
     check_inputs,
     check_subsystems,
+    copy_estimators,
+    expand_inputs,
     get_sample_rate,
     get_subsystems,
+    set_runtime_parameters,
     takes_clips,
 )
-from ._training import fit_verifier, make_back_end
+from ._training import fit_subsystems
 
 
-class LanguageVerifier(DecisionMixin, CachingStage):
+class LanguageVerifier(ClassifierMixin, CachingStage):
     """Fuse and calibrate pipelines, to give each language's likelihood ratio and probability.
 
     Fusion and calibration are learned from held-out scores, with no speaker on both sides, and
@@ -103,7 +120,9 @@ class LanguageVerifier(DecisionMixin, CachingStage):
     (3, 4)
     """
 
+    classes_: Array
     estimators_: Subsystems
+    back_end_: BackEnd
     partner_back_end_: BackEnd | None
     partner_columns_: dict[str, list[int]]
     partner_headers_: dict[str, list[str]]
@@ -142,6 +161,36 @@ class LanguageVerifier(DecisionMixin, CachingStage):
         self.random_state = random_state
         self.verbose = verbose
 
+    @classmethod
+    def from_fitted(
+        cls, template: LanguageVerifier, estimators: Subsystems, classes: Array, back_end: BackEnd
+    ) -> Self:
+        """Build a fitted verifier from parts that were trained elsewhere.
+
+        Parameters
+        ----------
+        template : LanguageVerifier
+            Supplies the parameters. It need not be fitted.
+        estimators : dict of str to estimator
+            The fitted subsystems, by their names in `template`.
+        classes : ndarray of shape (n_languages,)
+            The sorted languages.
+        back_end : BackEnd
+            Fitted to map the subsystems' scores to those languages.
+
+        Returns
+        -------
+        verifier : LanguageVerifier
+            The fitted verifier.
+        """
+        check_unknown_label(template.unknown_label, classes)
+        verifier = cls(**copy_estimators(template.get_params(deep=False), {}))
+        verifier.classes_, verifier.estimators_, verifier.back_end_ = classes, estimators, back_end
+        verifier.partner_back_end_ = None
+        verifier.partner_columns_, verifier.partner_headers_ = {}, {}
+        verifier._open_cache()
+        return verifier
+
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         """Return the parameters and, if `deep`, the named pipelines with theirs."""
         params: dict[str, Any] = super().get_params(deep)
@@ -152,12 +201,18 @@ class LanguageVerifier(DecisionMixin, CachingStage):
         return params
 
     def set_params(self, **params: Any) -> Self:
-        """Set parameters, replace named pipelines, or set theirs as ``name__parameter``."""
+        """Set parameters, replace named pipelines, or set theirs as ``name__parameter``.
+
+        A stage's `runtime_parameters`, such as `n_jobs`, also apply to the fitted `estimators_`.
+        """
+        if hasattr(self, "classes_"):
+            check_unknown_label(params.get("unknown_label"), self.classes_)
         self.estimator = params.pop("estimator", self.estimator)
         subsystems = get_subsystems(self.estimator)
         if subsystems.keys() & params.keys():
             self.estimator = [(name, params.pop(name, old)) for name, old in subsystems.items()]
         super().set_params(**params)
+        set_runtime_parameters(getattr(self, "estimators_", {}), params)
         return self
 
     def fit(
@@ -185,7 +240,7 @@ class LanguageVerifier(DecisionMixin, CachingStage):
         self : LanguageVerifier
             The fitted verifier.
         """
-        fit_verifier(self, X, y, groups, conditions, extra_scores)
+        self._fit(X, y, groups, conditions, extra_scores)
         return self
 
     @property
@@ -193,6 +248,154 @@ class LanguageVerifier(DecisionMixin, CachingStage):
         """The number of columns that the subsystems take, if they take vectors."""
         check_is_fitted(self)
         return int(next(iter(self.estimators_.values())).n_features_in_)
+
+    def llr(
+        self, X: Any, *, priors: Any = None, candidates: Any = None, extra_scores: Any = None
+    ) -> Array:
+        """Return each language's log-likelihood ratio against the alternatives to it.
+
+        Above 0, the language is likelier than not at even odds.
+
+        Parameters
+        ----------
+        X : sequence of clips
+            The clips, in the form given to `fit`.
+        priors : mapping or array-like of shape (n_languages,), optional
+            How common each language is, in any unit; equal by default. They weigh the alternatives.
+        candidates : sequence of labels, optional
+            The only languages that can occur; the others get a prior of 0.
+        extra_scores : array-like, or list or dict of them, optional
+            The partners' scores for these clips, if `fit` had any.
+
+        Returns
+        -------
+        llr : ndarray of shape (n_clips, n_languages)
+            In natural logarithms. Columns follow `classes_`.
+        """
+        rule = self._make_rule(priors, candidates)
+        return rule.compute_llr(self._compute_log_likelihoods(X, extra_scores))
+
+    def verify(
+        self,
+        X: Any,
+        language: Any,
+        *,
+        target_prior: float = 0.5,
+        miss_cost: float = 1,
+        false_alarm_cost: float = 1,
+        priors: Any = None,
+        candidates: Any = None,
+        extra_scores: Any = None,
+    ) -> Array:
+        """Decide whether each clip is in `language`, at the threshold of least expected cost.
+
+        Parameters
+        ----------
+        X : sequence of clips
+            The clips, in the form given to `fit`.
+        language : label or array-like of shape (n_clips,)
+            The language claimed for all clips, or for each.
+        target_prior : float, default=0.5
+            The fraction of claims that are true.
+        miss_cost, false_alarm_cost : float, default=1
+            The cost of rejecting a true claim, and of accepting a false one.
+        priors, candidates, extra_scores
+            As for `llr`.
+
+        Returns
+        -------
+        accepted : bool ndarray of shape (n_clips,)
+            Whether the LLR exceeds ``log(false_alarm_cost·(1 - prior) / (miss_cost·prior))``.
+        """
+        check_number("target_prior", target_prior, 0, 1 - 1e-12)
+        check_number("miss_cost", miss_cost)
+        check_number("false_alarm_cost", false_alarm_cost)
+        rule = self._make_rule(priors, candidates)
+        columns = find_columns("language", language, self.classes_)
+        llr = rule.compute_llr(self._compute_log_likelihoods(X, extra_scores))
+        if np.ndim(language) and len(columns) != len(llr):
+            raise ValueError(f"There are {len(llr)} clips, but {len(columns)} claimed languages.")
+        threshold = np.log(false_alarm_cost * (1 - target_prior) / (miss_cost * target_prior))
+        is_possible = rule.priors[columns] > 0
+        accepted: Array = (llr[np.arange(len(llr)), columns] > threshold) & is_possible
+        return accepted
+
+    def pair_llr(self, X: Any, first: Any, second: Any, *, extra_scores: Any = None) -> Array:
+        """Return the log-likelihood ratio of one language against another.
+
+        Parameters
+        ----------
+        X : sequence of clips
+            The clips, in the form given to `fit`.
+        first, second : label
+            Two members of `classes_`.
+        extra_scores
+            As for `llr`.
+
+        Returns
+        -------
+        llr : ndarray of shape (n_clips,)
+            Above 0 for `first`, and below it for `second`.
+        """
+        check_is_fitted(self)
+        columns = find_columns("first and second", [first, second], self.classes_)
+        scores = self._compute_log_likelihoods(X, extra_scores)[:, :-1]
+        ratios: Array = scores[:, columns[0]] - scores[:, columns[1]]
+        return ratios
+
+    def decision_function(self, X: Any, *, extra_scores: Any = None) -> Array:
+        """Return calibrated log-likelihoods, up to a constant for each clip.
+
+        Parameters
+        ----------
+        X, extra_scores
+            As for `llr`.
+
+        Returns
+        -------
+        scores : ndarray of shape (n_clips, n_languages), or (n_clips,) for two languages
+            Columns follow `classes_`. With two, the second's score less the first's.
+        """
+        scores = self._compute_log_likelihoods(X, extra_scores)[:, :-1]
+        return scores[:, 1] - scores[:, 0] if len(self.classes_) == 2 else scores
+
+    def predict_proba(
+        self, X: Any, *, priors: Any = None, candidates: Any = None, extra_scores: Any = None
+    ) -> Array:
+        """Return each language's probability.
+
+        Parameters
+        ----------
+        X, priors, candidates, extra_scores
+            As for `llr`.
+
+        Returns
+        -------
+        probabilities : ndarray of shape (n_clips, n_languages)
+            Columns follow `classes_`. With an `unknown_label`, one minus a row's sum is the
+            probability of that label.
+        """
+        rule = self._make_rule(priors, candidates)
+        return rule.compute_posteriors(self._compute_log_likelihoods(X, extra_scores))[:, :-1]
+
+    def predict(
+        self, X: Any, *, priors: Any = None, candidates: Any = None, extra_scores: Any = None
+    ) -> Array:
+        """Return the likeliest language of each clip.
+
+        Parameters
+        ----------
+        X, priors, candidates, extra_scores
+            As for `llr`.
+
+        Returns
+        -------
+        languages : ndarray of shape (n_clips,)
+            Members of `classes_`, or `unknown_label` if it is set and is likelier than any of them
+            or the clip has no speech.
+        """
+        rule = self._make_rule(priors, candidates)
+        return rule.predict_labels(self._compute_log_likelihoods(X, extra_scores))[0]
 
     def select_languages(self, languages: Any, *, unknown_label: Any = None) -> Self:
         """Return a verifier for some of the languages, in which the others model unknown ones.
@@ -208,9 +411,23 @@ class LanguageVerifier(DecisionMixin, CachingStage):
         Returns
         -------
         verifier : LanguageVerifier
-            A fitted verifier that shares this one's subsystems. This one is unchanged.
+            A fitted verifier that shares this one's arrays, but none of its parameters.
         """
-        return select_languages(self, languages, unknown_label)
+        check_is_fitted(self)
+        classes = self.classes_[np.unique(find_columns("languages", languages, self.classes_))]
+        if len(classes) + (unknown_label is not None) < 2:
+            raise ValueError(
+                "select_languages needs two languages, or one and an unknown_label; "
+                f"got languages={languages!r}."
+            )
+        check_unknown_label(unknown_label, classes)
+        result: Self = copy_estimators(self, {})
+        result.classes_, result.unknown_label = classes, unknown_label
+        selection = self.classes_, classes, self.unknown_prior
+        result.back_end_ = result.back_end_.select_languages(*selection)
+        if result.partner_back_end_ is not None:
+            result.partner_back_end_ = result.partner_back_end_.select_languages(*selection)
+        return result
 
     def add_languages(self, X: Any, y: Any, *, groups: Any = None) -> Self:
         """Return a verifier for the old languages and new ones, from the new clips alone.
@@ -232,7 +449,26 @@ class LanguageVerifier(DecisionMixin, CachingStage):
         verifier : LanguageVerifier
             A fitted, calibrated verifier. This one is unchanged.
         """
-        return add_languages(self, X, y, groups)
+        check_is_fitted(self)
+        check_extensible(self.estimators_, self.back_end_, has_partners=bool(self.partner_columns_))
+        data, old_classes = check_data(self.estimators_, X), self._get_training_classes()
+        labels = check_new_labels(data, y, old_classes, self.unknown_label, self.min_clips)
+        result: Self = copy_estimators(self, {})
+        result.classes_, result.estimators_, result.back_end_ = extend_languages(
+            result.estimators_,
+            result.back_end_,
+            old_classes,
+            data,
+            labels,
+            encode_speakers(data, groups, len(labels)),
+            scorer=self._make_scorer("Embedding") if isinstance(data, ClipList) else None,
+            n_folds=self.cv,
+            random_state=self.random_state,
+        )
+        if not self.back_end_.get_selections():
+            return result
+        selected_classes = np.union1d(self.classes_, labels)
+        return result.select_languages(selected_classes, unknown_label=self.unknown_label)
 
     def identify_clips(
         self,
@@ -263,7 +499,7 @@ class LanguageVerifier(DecisionMixin, CachingStage):
         """
         if max_speech_duration is not None:
             check_number("max_speech_duration", max_speech_duration, 1, include_low=True)
-        rule, scorer = self._make_rule(priors, candidates), make_scorer(self, "Identifying")
+        rule, scorer = self._make_rule(priors, candidates), self._make_scorer("Identifying")
         items = list_clips(clips)
         batches = scorer.score_batches(
             check_clips(items, get_sample_rate(self.estimators_), on_error="return"),
@@ -292,7 +528,7 @@ class LanguageVerifier(DecisionMixin, CachingStage):
             In order of time. Pauses over a second, noise and music belong to none.
         """
         check_number("turn_seconds", turn_seconds)
-        rule, scorer = self._make_rule(priors, candidates), make_scorer(self)
+        rule, scorer = self._make_rule(priors, candidates), self._make_scorer()
         if isinstance(clip, list) and clip and isinstance(clip[0], str | PathLike | tuple | Clip):
             raise ValueError("segment takes one recording, not a list of them.")
         resolved = check_data(self.estimators_, [clip]).variants[0].clip
@@ -326,7 +562,7 @@ class LanguageVerifier(DecisionMixin, CachingStage):
         """
         rule = self._make_rule(priors, candidates)
         # Live audio never recurs, so caching it would only fill the disk.
-        scorer = make_scorer(self)._replace(cache=None)
+        scorer = self._make_scorer()._replace(cache=None)
         if sample_rate is None and encoding is None:
             sample_rate = get_sample_rate(self.estimators_)
         return LanguageStream(scorer.score_clips, self.back_end_, rule, sample_rate, encoding)
@@ -338,13 +574,135 @@ class LanguageVerifier(DecisionMixin, CachingStage):
             raise ValueError(
                 f"stand_ins must list some, not all, of {list(subsystems)}; got {self.stand_ins!r}."
             )
-        make_back_end(self, [], {}, 0)._check_parameters()
+        check_parameters(self._make_back_end([], {}, 0))
         check_integer("cv", self.cv, 2, 100)
         check_integer("min_clips", self.min_clips, 2)
         check_number("unknown_prior", self.unknown_prior, 0, 1 - 1e-12)
 
+    def _fit(
+        self, X: Any, y: Any, groups: Any, conditions: Any = None, extra_scores: Any = None
+    ) -> tuple[Array, Array]:
+        """Run `fit`, and return the clips' class indices and held-out log-likelihoods."""
+        self._check_parameters()
+        self._open_cache()
+        subsystems = get_subsystems(self.estimator)
+        input_groups = check_inputs(self.inputs, subsystems)
+        if extra_scores is not None:
+            subsystems = {
+                name: subsystems[name] for name in subsystems if name not in self.stand_ins
+            }
+        data = check_data(subsystems, X)
+        if isinstance(data, ClipList):
+            data = replace(data, buffer=Buffer(), cache=self._get_cache())
+        annotations = check_annotations(data, y, groups, conditions, self.unknown_label)
+        classes, n_clips = annotations.classes, len(annotations.codes)
+        check_unknown_label(self.unknown_label, classes)
+        extras, extra_columns, headers = check_extra_scores(extra_scores, n_clips, classes, {})
+
+        seed = int(check_random_state(self.random_state).randint(2**31))
+        development = build_development_set(
+            data,
+            annotations,
+            np.random.default_rng(seed),
+            cv=self.cv,
+            fixed_durations=self.calibration == "per-language",
+            n_jobs=self.n_jobs,
+            description=self._get_description("Detecting speech"),
+        )
+        models, scores, embedded = fit_subsystems(
+            subsystems,
+            development,
+            annotations,
+            min_clips=self.min_clips,
+            n_jobs=self.n_jobs,
+            description=self._get_description("Training subsystems"),
+        )
+        columns = {name: find_indices(classes, model.classes_) for name, model in models.items()}
+        is_open = self.unknown_label is not None
+        if is_open and (cohort := fit_cohort(embedded, development, n_clips)):
+            models[COHORT_KEY], scores[COHORT_KEY] = cohort
+        self.classes_, self.estimators_ = classes, models
+
+        inputs, trials = expand_inputs(input_groups, columns), development.trials
+        self.back_end_ = self._make_back_end(inputs, columns, seed)
+        log_likelihoods = self.back_end_.fit_trials(scores, trials)
+        self.partner_columns_ = {name: item.tolist() for name, item in extra_columns.items()}
+        self.partner_headers_, self.partner_back_end_ = headers, None
+        if extras:  # they have no rows for the excerpts
+            inputs = [*inputs, *([name] for name in extras)]
+            scores = {name: matrix[:n_clips] for name, matrix in scores.items()} | extras
+            self.partner_back_end_ = self._make_back_end(inputs, columns | extra_columns, seed)
+            self.partner_back_end_.fit_trials(scores, trials.select_rows(slice(n_clips)))
+        return annotations.codes, log_likelihoods[:n_clips]
+
+    def _make_back_end(
+        self, inputs: list[list[str]], columns: dict[str, Array], seed: int
+    ) -> BackEnd:
+        return BackEnd(
+            inputs,
+            [columns[names[0]] for names in inputs],
+            fusion=self.fusion,
+            calibration=self.calibration,
+            tnorm=self.tnorm,
+            random_state=seed,
+        )
+
+    def _make_rule(self, priors: Any = None, candidates: Any = None) -> DecisionRule:
+        check_is_fitted(self)
+        check_number("unknown_prior", self.unknown_prior, 0, 1 - 1e-12)
+        check_unknown_label(self.unknown_label, self.classes_)
+        unknown_prior = 0 if self.unknown_label is None else self.unknown_prior
+        known_priors = check_priors(priors, candidates, self.classes_) * (1 - unknown_prior)
+        # A detector's LLR is against all training languages, so it is wrong for a subset.
+        is_default = priors is candidates is None and not self.back_end_.get_selections()
+        return DecisionRule(
+            np.append(known_priors, unknown_prior),
+            append_unknown_label(self.classes_, self.unknown_label),
+            uses_detectors=is_default and self.back_end_.calibration == "per-language",
+        )
+
+    def _make_scorer(self, description: str = "") -> ClipScorer:
+        """Return a scorer with the verifier's cache, and its `n_jobs` or else that of a stage."""
+        if not takes_clips(self.estimators_):
+            raise ValueError(
+                "This method needs every subsystem to begin with a stage that takes audio: "
+                "MFCCFeaturizer, WhisperEmbedding, a tokenizer or another subclass of "
+                "fishervoice.execution.ClipStage."
+            )
+        steps = [step for model in self.estimators_.values() for step in flatten_steps(model)]
+        n_jobs = next(filter(None, (getattr(item, "n_jobs", 0) for item in [self, *steps])), None)
+        return ClipScorer(
+            self.estimators_, self._get_cache(), n_jobs, self._get_description(description)
+        )
+
+    def _get_training_classes(self) -> Array:
+        """Return `classes_` as it was before any `select_languages`."""
+        selections = self.back_end_.get_selections()
+        return selections[0].classes if selections else self.classes_
+
     def _compute_log_likelihoods(self, X: Any, extra_scores: Any) -> Array:
-        return compute_log_likelihoods(self, X, extra_scores)
+        """Return an array of shape (n_clips, n_languages + 1); the last is for unknown ones."""
+        check_is_fitted(self)
+        data = check_data(self.estimators_, X)
+        n_clips = data.shape[0] if hasattr(data, "shape") else len(data)
+        # A pretrained verifier stored in format 2 has no `partner_headers_`.
+        headers = self.partner_headers_ if self.partner_columns_ else {}
+        extras = match_extra_scores(
+            extra_scores, n_clips, self._get_training_classes(), self.partner_columns_, headers
+        )
+        back_end = self.partner_back_end_ or self.back_end_
+        if not isinstance(data, ClipList):
+            scores, durations = score_data(self.estimators_, data)
+            return back_end.transform(scores | extras, durations)
+        result = make_no_speech_log_likelihoods(n_clips, len(self.classes_))
+        batches = self._make_scorer("Scoring").score_batches(
+            data, on_error="raise" if self.unknown_label is None else "return-no-speech"
+        )
+        for batch in batches:
+            if batch.scores is not None:
+                scores = batch.scores.scores | {name: extras[name][batch.rows] for name in extras}
+                result[batch.rows] = back_end.transform(scores, batch.scores.durations)
+        return result
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

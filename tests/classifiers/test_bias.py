@@ -8,9 +8,11 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
 from sklearn.frozen import FrozenEstimator
 from sklearn.metrics import recall_score
+from sklearn.pipeline import Pipeline
 
 from fishervoice import (
     DotScoringClassifier,
+    LanguageVerifier,
     LinearSVM,
     NearestTemplateClassifier,
     SessionCompensator,
@@ -59,6 +61,31 @@ def test_similar_sizes_or_a_single_clip_get_no_biases(class_sizes):
 def test_a_single_clip_does_not_disable_the_other_biases():
     biases = DotScoringClassifier().fit(*generate_statistics((40, 3, 1), 0)).biases_
     assert biases[0] < biases[2] == 0 < biases[1]
+
+
+@pytest.mark.parametrize("container", [SpeechPipeline, Pipeline])
+@pytest.mark.parametrize("cut", [1, 2, 3])
+def test_a_nested_pipeline_trains_as_a_flat_one(container, cut):
+    clips, languages, _ = get_sample_arrays()
+    rows = np.r_[np.flatnonzero(languages == "de"), np.flatnonzero(languages == "es")[:2]]
+    X, y = [clips[row] for row in rows], languages[rows]
+    flat = make_pipeline("dot-scoring", M=4)
+    front, back = clone(flat)[:cut], container(clone(flat).steps[cut:])
+    # Only the inner pipeline augments.
+    nested = SpeechPipeline([("front", front), ("back", back)], max_rows=0).fit(X, y)
+    assert flat.fit(X, y)[-1].biases_.all()
+    assert_array_equal(nested.decision_function(clips), flat.decision_function(clips))
+
+
+def test_an_overridden_fit_is_called_in_a_pipeline_and_a_verifier():
+    class CountingSVM(LinearSVM):
+        def fit(self, X, y):
+            self.row_count_ = len(X)
+            return super().fit(X, y)
+
+    model, data = SpeechPipeline([("svm", CountingSVM())]), generate_statistics((20, 4), 0)
+    assert LanguageVerifier(model).fit(*data).estimators_["estimator"]["svm"].row_count_ == 24
+    assert model.fit(*data)["svm"].row_count_ == 24
 
 
 def test_a_rank_that_suits_the_training_set_suits_its_folds():

@@ -15,8 +15,7 @@ import fishervoice as fv
 from fishervoice.calibration import assign_folds
 from fishervoice.execution import check_clips
 from fishervoice.metrics import cavg, cllr
-from fishervoice.verification import _training
-from fishervoice.verification._inference import make_scorer
+from fishervoice.verification import _verifier
 from tests.fixtures import count_decodings, get_sample_arrays, get_sample_files
 
 
@@ -136,7 +135,7 @@ def test_grid_search(routing):
     search = GridSearchCV(fv.make_verifier(), grid, cv=GroupKFold(2), scoring=fv.cavg_scorer)
     with (
         sklearn.config_context(enable_metadata_routing=routing),
-        spy_on(_training, "check_annotations") as read,
+        spy_on(_verifier, "check_annotations") as read,
     ):
         search.fit(X, y, groups=groups)
     assert (read.call_args.args[2] is not None) == routing
@@ -150,6 +149,41 @@ def test_named_pipelines_are_parameters():
     params = clone(verifier).get_params()
     assert (params["ivector__ubm__M"], params["fishervoice__subspace__e1"]) == (4, 0.5)
     assert params["cv"] == 4
+
+
+class RelocatableSVM(fv.LinearSVM):
+    runtime_parameters = (*fv.LinearSVM.runtime_parameters, "device")
+
+    def __init__(self, C=1.0, *, verbose=False, device="cpu"):
+        super().__init__(C, verbose=verbose)
+        self.device = device
+
+
+@pytest.mark.parametrize("prefix", ["", "inner__svm__"])
+@pytest.mark.parametrize("name", ["estimator", "named"])
+def test_only_runtime_parameters_apply_to_fitted_subsystems(draw_vectors, name, prefix):
+    model = RelocatableSVM()
+    if prefix:
+        model = fv.SpeechPipeline([("inner", fv.SpeechPipeline([("svm", model)]))])
+    subsystems = model if name == "estimator" else [(name, model), ("other", RelocatableSVM(2))]
+    verifier = fv.LanguageVerifier(subsystems)
+    verifier.fit(**draw_vectors([12] * 2), conditions=["near", "far"] * 12)
+    changes = {"device": "cuda", "verbose": True, "C": 5}
+    verifier.set_params(**{f"{name}__{prefix}{key}": value for key, value in changes.items()})
+    for condition in "near", "far":
+        actual = verifier.estimators_.pop(f"{name}/{condition}").get_params()
+        assert [actual[prefix + key] for key in changes] == ["cuda", True, 1]
+    assert all(other.device == "cpu" for other in verifier.estimators_.values())
+
+
+def test_from_fitted_gives_every_attribute_and_the_same_results(draw_vectors):
+    data, template = draw_vectors([10] * 3), fv.LanguageVerifier(fv.LinearSVM(), unknown_label=-1)
+    fitted = clone(template).fit(**data)
+    parts = fitted.estimators_, fitted.classes_, fitted.back_end_
+    built = fv.LanguageVerifier.from_fitted(template, *parts)
+    assert vars(built).keys() == vars(fitted).keys()
+    assert not hasattr(template, "classes_")
+    np.testing.assert_array_equal(built.llr(data.X), fitted.llr(data.X))
 
 
 def test_a_frozen_pipeline_beside_a_trained_one(sample):
@@ -250,7 +284,7 @@ def test_an_overridden_transform_is_called(step):
     model.set_params(**{step: Negating(**model[step].get_params())})
     verifier = fv.LanguageVerifier(model).fit(X, y, groups)
     scores = verifier.estimators_["estimator"].decision_function(X)
-    actual = make_scorer(verifier).score_clips(check_clips(X)).scores["estimator"]
+    actual = verifier._make_scorer().score_clips(check_clips(X)).scores["estimator"]
     np.testing.assert_allclose(actual, scores, atol=1e-4)
 
 
