@@ -23,7 +23,7 @@ def draw_log_likelihoods(languages, margin=3):
 def label_rows(rows, turn_duration=None):
     """Label windows of 3 s, with pauses of 0.5 s."""
     spans = 3.5 * np.arange(len(rows))[:, None] + [0, 3]
-    back_end = mock.Mock(_get_selections=list)
+    back_end = mock.Mock(get_selections=list)
     windows = ScoredWindows(spans, np.full(len(rows), 3.0), rows)
     return label_windows(windows, back_end, RULE, turn_duration)
 
