@@ -62,7 +62,12 @@ def find_max_duration(trials: Trials) -> float:
     return float(np.quantile(trials.durations[trials.codes >= 0], 0.98))
 
 
+def compute_precision(durations: Array) -> Array:
+    """Return the precision of a score of that much speech: 0 for none, and 1 for endless speech."""
+    return durations / (durations + HALF_WEIGHT_DURATION)
+
+
 def compute_duration_basis(durations: Array, max_duration: float) -> Array:
     """Return the weights of the short-clip and long-clip parameters, of shape (n_clips, 2)."""
-    short = HALF_WEIGHT_DURATION / (np.minimum(durations, max_duration) + HALF_WEIGHT_DURATION)
-    return np.column_stack([short, 1 - short])
+    precisions = compute_precision(np.minimum(durations, max_duration))
+    return np.column_stack([1 - precisions, precisions])
