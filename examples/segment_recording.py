@@ -1,46 +1,42 @@
 """List where each language is spoken in a recording, and draw it in timeline.png.
 
-Usage: python examples/segment_recording.py [RECORDING [DIRECTORY]]
+Usage: python examples/segment_recording.py [RECORDING [LANGUAGE ...]]
 
-DIRECTORY holds the training clips: a subdirectory a language, and in those one a speaker.
-Without it, the bundled sample of synthetic speech is used, which will not do for real speech.
-Without RECORDING, one is joined from held-out speakers. Needs the plot extra.
+It uses the pretrained model. If you know the languages, such as "en es", list them. Without
+RECORDING, a dialogue is joined from bundled clips. Needs the plot extra (matplotlib).
 """
 
 import sys
 
 import numpy as np
 
-from fishervoice import TimelineDisplay, make_verifier
+from fishervoice import TimelineDisplay, load_pretrained
 from fishervoice.audio import load
-from fishervoice.datasets import load_sample, read_folders
+from fishervoice.datasets import load_sample
+from fishervoice.segmentation import summarize_segments
 
 RATE = 16000
 
 
-def join_turns(clips, languages):
-    """Return a recording with a turn in each language, and a pause after each."""
+def join_dialogue(candidates):
+    """Return a recording whose language changes with every sentence, after a short pause."""
+    clips, languages, _ = load_sample()
     parts = []
-    for language in np.unique(languages):
-        parts += [load(clip, RATE) for clip in clips[languages == language]]
+    for index, language in enumerate(3 * candidates):
+        parts += [load(clips[languages == language][index], RATE), np.zeros(RATE // 2)]
         print(f"Joined {language}, until {sum(map(len, parts)) / RATE:.1f} s")
-        parts.append(np.zeros(3 * RATE))
     return np.concatenate(parts), RATE
 
 
-def main(recording=None, directory=None):
-    clips, languages, speakers = read_folders(directory) if directory else load_sample()
-    train = np.ones(len(clips), bool)
+def main(recording=None, *candidates):
     if recording is None:
-        train = speakers < "voice20"
-        recording = join_turns(clips[~train], languages[~train])
-
-    print(f"Training on {train.sum()} clips of {directory or 'synthetic speech'}")
-    verifier = make_verifier(n_jobs=-1).fit(clips[train], languages[train], groups=speakers[train])
-
-    segments = verifier.segment(recording)
+        candidates = "en", "es"
+        recording = join_dialogue(candidates)
+    segments = load_pretrained().segment(recording, candidates=candidates or None)
     for start, end, language, confidence in segments:
         print(f"{start:7.1f} to {end:7.1f} s: {language} ({confidence:.0%})")
+    for language, duration, fraction in zip(*summarize_segments(segments).values(), strict=True):
+        print(f"{language}: {duration:.1f} s in all, {fraction:.0%} of the speech")
     TimelineDisplay(segments).plot().figure_.savefig("timeline.png", dpi=150)
     print("Saved timeline.png")
 
