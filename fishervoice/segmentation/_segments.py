@@ -43,7 +43,7 @@ def find_segments(
     back_end: BackEnd,
     rule: DecisionRule,
     turn_duration: float | None,
-    max_pause: float = 1.0,
+    max_pause: float,
 ) -> list[Segment]:
     """Label a resolved clip, which is decoded at `sample_rate`."""
     spans, durations, rows = [], [], []

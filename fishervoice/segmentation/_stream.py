@@ -62,8 +62,8 @@ class LanguageStream:
         rule: DecisionRule,
         sample_rate: float | None,
         encoding: str | None,
-        n_channels: int | None = None,
-        channel: int | None = None,
+        n_channels: int | None,
+        channel: int | None,
     ) -> None:
         self._reader = ChunkReader(encoding, n_channels, channel)
         if sample_rate is None and encoding is None:

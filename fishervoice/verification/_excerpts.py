@@ -6,7 +6,7 @@ import numpy as np
 
 from .._base import Array
 
-_MIN_DURATION, _MAX_DURATION = 0.7, 60
+_MIN_DURATION, _MAX_DURATION = 0.3, 60
 # A few clips each give several excerpts, and many clips need not all give one.
 _MIN_EXCERPTS, _MAX_CLIPS = 600, 2000
 _MAX_EXCERPTS_PER_CLIP = 10

@@ -509,7 +509,13 @@ class LanguageVerifier(ClassifierMixin, CachingStage):
         return tabulate_batches(items, batches, self.back_end_, rule, max_speech_duration)
 
     def segment(
-        self, clip: Any, *, turn_seconds: float = 30, priors: Any = None, candidates: Any = None
+        self,
+        clip: Any,
+        *,
+        max_pause: float = 1.0,
+        turn_seconds: float | None = None,
+        priors: Any = None,
+        candidates: Any = None,
     ) -> list[Segment]:
         """Find where in a recording each language is spoken.
 
@@ -517,29 +523,38 @@ class LanguageVerifier(ClassifierMixin, CachingStage):
         ----------
         clip : clip
             One recording, of any length.
-        turn_seconds : float, default=30
-            How long a language usually lasts. More gives fewer changes.
+        max_pause : float, default=1.0
+            A segment continues across pauses of up to this many seconds, and always up to 0.2.
+        turn_seconds : float, optional
+            How long a language usually lasts; more gives fewer changes. By default it is
+            estimated from the recording.
         priors, candidates
             As for `llr`.
 
         Returns
         -------
         segments : list of Segment
-            In order of time. Pauses over a second, noise and music belong to none.
+            In order of time. Longer pauses, noise and music belong to none.
         """
-        check_number("turn_seconds", turn_seconds)
+        check_number("max_pause", max_pause, include_low=True)
+        if turn_seconds is not None:
+            check_number("turn_seconds", turn_seconds)
         rule, scorer = self._make_rule(priors, candidates), self._make_scorer()
         if isinstance(clip, list) and clip and isinstance(clip[0], str | PathLike | tuple | Clip):
             raise ValueError("segment takes one recording, not a list of them.")
         resolved = check_data(self.estimators_, [clip]).variants[0].clip
         rate = scorer.get_sample_rate()
-        return find_segments(resolved, rate, scorer.score_clips, self.back_end_, rule, turn_seconds)
+        return find_segments(
+            resolved, rate, scorer.score_clips, self.back_end_, rule, turn_seconds, max_pause
+        )
 
     def stream(
         self,
         sample_rate: float | None = None,
         *,
         encoding: str | None = None,
+        n_channels: int | None = None,
+        channel: int | None = None,
         priors: Any = None,
         candidates: Any = None,
     ) -> LanguageStream:
@@ -552,20 +567,27 @@ class LanguageVerifier(ClassifierMixin, CachingStage):
             pipelines' own `sample_rate`, if they have one.
         encoding : {"mulaw", "alaw"}, optional
             The chunks are bytes of a telephone line (G.711), not arrays.
+        n_channels : int, optional
+            The number of channels, which bytes and one-dimensional arrays interleave. By default
+            those have one, and other arrays have one per column.
+        channel : int, optional
+            Which of the `n_channels` to score, from 0. By default they are mixed.
         priors, candidates
             As for `llr`.
 
         Returns
         -------
         stream : LanguageStream
-            Its `push` takes the chunks; `llr`, `predict_proba` and `predict` give the result.
+            Its `push` takes the chunks, and `decide` gives a label once the evidence suffices.
         """
         rule = self._make_rule(priors, candidates)
         # Live audio never recurs, so caching it would only fill the disk.
         scorer = self._make_scorer()._replace(cache=None)
         if sample_rate is None and encoding is None:
             sample_rate = get_sample_rate(self.estimators_)
-        return LanguageStream(scorer.score_clips, self.back_end_, rule, sample_rate, encoding)
+        return LanguageStream(
+            scorer.score_clips, self.back_end_, rule, sample_rate, encoding, n_channels, channel
+        )
 
     def _check_parameters(self) -> None:
         subsystems = check_subsystems(self.estimator, self.get_params(deep=False))

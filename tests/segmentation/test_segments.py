@@ -68,6 +68,15 @@ def test_spans_candidates_and_no_speech(verifier, make_speech):
         verifier.segment("missing.wav")
 
 
+def test_max_pause_joins_a_turn_across_shorter_pauses(verifier, make_speech):
+    speech = make_speech("de", 3)
+    clip = np.concatenate([speech, np.zeros(5600), speech, np.zeros(20000), speech]), 8000
+    counts = [len(verifier.segment(clip, max_pause=seconds)) for seconds in (0.3, 1, 3)]
+    assert counts == [3, 2, 1]
+    with pytest.raises(ValueError, match="max_pause"):
+        verifier.segment(clip, max_pause=-1)
+
+
 def test_summary_adds_each_languages_segments():
     segments = [fv.Segment(0, 1, 7, 0.9), fv.Segment(2, 8, "x", 0.5), fv.Segment(9, 10, 7, 0.9)]
     table = {name: column.tolist() for name, column in summarize_segments(iter(segments)).items()}

@@ -199,3 +199,27 @@ def test_decide_tests_a_short_answer_in_the_pause_after_it(verifier, make_speech
 def test_decide_checks_its_arguments(verifier, options):
     with pytest.raises(ValueError, match=next(iter(options))):
         verifier.stream(8000).decide(**options)
+
+
+@pytest.mark.parametrize("channel", [0, 1])
+def test_interleaved_packets_may_end_between_channels(verifier, make_speech, channel):
+    samples = np.column_stack([make_speech("es", 4), make_speech("fi", 4)])
+    soundfile.write(file := io.BytesIO(), samples, 8000, "ULAW", format="RAW")
+    payload = file.getvalue()
+    stream = verifier.stream(encoding="mulaw", n_channels=2, channel=channel)
+    for start in range(0, len(payload), 333):
+        stream.push(payload[start : start + 333])
+    assert (stream.seconds, stream.predict()) == (4, ["es", "fi"][channel])
+    mono = verifier.stream(encoding="mulaw").push(payload[channel::2])
+    np.testing.assert_array_equal(stream.llr(), mono.llr())
+    for chunk in samples, samples.ravel():
+        stream = verifier.stream(8000, n_channels=2, channel=channel).push(chunk)
+        assert stream.predict() == mono.predict()
+
+
+@pytest.mark.parametrize(
+    "options", [{"channel": 0}, {"channel": 2, "n_channels": 2}, {"n_channels": 0}], ids=str
+)
+def test_invalid_channels_raise(verifier, options):
+    with pytest.raises(ValueError, match=next(iter(options))):
+        verifier.stream(8000, **options)
