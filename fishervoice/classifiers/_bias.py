@@ -17,7 +17,7 @@ from ._cross_fitting import cross_fit
 from ._scoring import ScoringClassifier
 
 _N_FOLDS = 4
-_MIN_IMBALANCE = 0.004
+_MIN_IMBALANCE = 0.004  # below it, correction gains no accuracy and multiplies the fit time by 4
 _MIN_MARGIN_FRACTION = 0.1  # of the training margin, since a few clips can estimate it below 0
 
 

@@ -27,7 +27,6 @@ from ._scoring import ClipScorer, score_data
 from ._subsystems import Chains, Subsystems, get_step_id, score_chains, traverse_chains
 
 _PROBE_SIZE = 200  # trials on which the folds' models are compared with the final one
-_SINGLE_SPEAKER_MARGIN = 0.5  # on new speakers, as a fraction of the other languages' margin
 
 
 def _get_step_key(step: Any) -> Hashable:
@@ -196,18 +195,16 @@ def _select_training_rows(development: DevelopmentSet, mask: Array, min_clips: i
 
 
 def _discount_single_speakers(scores: Array, columns: Array, development: DevelopmentSet) -> None:
-    """Lower the target scores of single-speaker languages, whose models know the speaker."""
+    """Cap single-speaker languages' margins at the others' mean: their models know the speaker."""
     is_single = np.isin(columns, development.single_speaker_classes)
-    if not is_single.any() or columns.min() < 0:
+    if is_single.all() or not is_single.any() or columns.min() < 0:
         return
     targets = development.trials.codes[:, None] == columns
-    centred = scores - scores.mean(axis=1, keepdims=True)
-    margins = np.average(centred, 0, targets) - np.average(centred, 0, ~targets)
-    reference = margins if is_single.all() else np.minimum(margins, margins[~is_single].mean())
-    excess = np.maximum(margins - _SINGLE_SPEAKER_MARGIN * np.maximum(reference, 0), 0)
-    # Centring spreads a part of the correction over the other columns.
-    gain = 1 if is_single.all() else len(columns) / (len(columns) - 1)
-    scores -= gain * targets * is_single * excess
+    centered = scores - scores.mean(axis=1, keepdims=True)
+    margins = np.average(centered, 0, targets) - np.average(centered, 0, ~targets)
+    excess = np.maximum(margins - max(margins[~is_single].mean(), 0), 0)
+    # Centering moves a part of the correction to the other columns.
+    scores -= len(columns) / (len(columns) - 1) * targets * is_single * excess
 
 
 def fit_subsystems(
