@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.sparse import issparse
 from sklearn.base import BaseEstimator, clone
 from sklearn.exceptions import NotFittedError
-from sklearn.utils import _safe_indexing, estimator_checks
+from sklearn.utils import _safe_indexing, estimator_checks, get_tags
 from sklearn.utils.validation import check_is_fitted
 
 import fishervoice as fv
@@ -39,18 +39,30 @@ CASES = {
     "PocketsphinxTokenizer": (fv.PocketsphinxTokenizer(), "few clips"),
     "WhisperEmbedding": (fv.WhisperEmbedding("openai/whisper-tiny"), "few clips"),
     "CTCTokenizer": (fv.CTCTokenizer(), "few clips"),
+    "BackEnd": (fv.BackEnd([["a"]], [np.arange(4)]), "scores"),
+    "LogisticFusion": (fv.LogisticFusion([np.arange(4)]), "scores"),
+    "AnchorFusion": (fv.AnchorFusion(), "scores"),
+    "DetectorCalibration": (fv.DetectorCalibration(), "scores"),
+    "OpenSetCalibration": (fv.OpenSetCalibration(), "scores"),
+    "CohortCalibration": (fv.CohortCalibration(), "cohort scores"),
+    "LanguageSelection": (fv.LanguageSelection(np.arange(3), [0, 2], [0, 0.6, 0, 0.4]), "scores"),
 }
 EXTRAS = {
     "PocketsphinxTokenizer": "pocketsphinx",
-    "WhisperEmbedding": "transformers",
     "CTCTokenizer": "transformers",
 }
+SLOW = {*EXTRAS, "WhisperEmbedding"}
 METHODS = "transform", "decision_function", "predict", "predict_proba", "llr"
 
 
 @cache
 def make_input(kind):
     """Return input of this kind, and its languages."""
+    if kind.endswith("scores"):
+        rng, y = np.random.default_rng(0), np.arange(48) % 4
+        scores = np.tile(2 * np.eye(4)[y], 3 if kind == "cohort scores" else 1)
+        scores += rng.normal(size=scores.shape)
+        return np.column_stack([scores, rng.uniform(1, 20, len(y))]), y
     clips, languages, _ = get_sample_arrays()
     rows = np.arange(0, 24, 8 if kind == "few clips" else 2)
     if kind.endswith("clips"):
@@ -71,8 +83,16 @@ def as_rows(output):
     return [np.asarray(row) for row in (output.toarray() if issparse(output) else output)]
 
 
+def call_method(model, name, X, *y):
+    """Call a method; a calibration step takes the last column of `X` as its durations."""
+    if not isinstance(model, CalibrationStep):
+        return getattr(model, name)(X, *y)
+    scores = {"a": X[:, :-1]} if isinstance(model, fv.BackEnd) else X[:, :-1]
+    return getattr(model, name)(scores, *y, X[:, -1])
+
+
 def compute_outputs(model, X):
-    return {name: as_rows(getattr(model, name)(X)) for name in METHODS if hasattr(model, name)}
+    return {name: as_rows(call_method(model, name, X)) for name in METHODS if hasattr(model, name)}
 
 
 def assert_same(actual, expected, *, rows=None, tolerance=0):
@@ -94,13 +114,13 @@ class Case:
         self.estimator = estimator
         self.X, self.y = deepcopy(make_input(kind))
         self.input_hash = joblib.hash((self.X, self.y))
-        self.fitted = clone(estimator).fit(self.X, self.y)
+        self.fitted = call_method(clone(estimator), "fit", self.X, self.y)
         self.expected = compute_outputs(self.fitted, self.X)
 
 
 @pytest.fixture(
     scope="module",
-    params=[pytest.param(name, marks=[pytest.mark.slow] * (name in EXTRAS)) for name in CASES],
+    params=[pytest.param(name, marks=[pytest.mark.slow] * (name in SLOW)) for name in CASES],
 )
 def case(request, tmp_path_factory):
     estimator, kind = CASES[request.param]
@@ -124,7 +144,6 @@ def test_every_public_estimator_has_a_case():
     modules = [fv.audio, fv.datasets, fv.metrics, fv.verification]
     public = [getattr(m, name) for m in (fv, *modules) for name in getattr(m, "__all__", ())]
     estimators = {cls for cls in list_subclasses(BaseEstimator) if cls in public}
-    estimators -= list_subclasses(CalibrationStep)  # they take durations; see tests/calibration
     assert {cls.__name__: cls for cls in estimators} == {
         name: type(estimator) for name, (estimator, _) in CASES.items()
     }
@@ -141,11 +160,13 @@ def test_a_clone_has_the_parameters_and_is_not_fitted(case):
         == describe_parameters(case.fitted)
         == describe_parameters(case.estimator)
     )
+    if not get_tags(copy).requires_fit:
+        return
     with pytest.raises(NotFittedError):
         check_is_fitted(copy)
     for method in case.expected:
         with pytest.raises(NotFittedError):
-            getattr(copy, method)(case.X)
+            call_method(copy, method, case.X)
 
 
 def test_a_pickle_gives_the_same_results(case):
@@ -170,15 +191,17 @@ def test_a_result_depends_on_neither_batch_nor_order(case):
 
 def test_the_same_seed_gives_the_same_model_even_after_another_fit(case):
     rows = np.flatnonzero(case.y != case.y[0])
-    model = clone(case.estimator).fit(_safe_indexing(case.X, rows), case.y[rows])
+    if isinstance(case.estimator, CalibrationStep):  # the columns fix the languages
+        rows = np.arange(len(case.y) // 2)
+    model = call_method(clone(case.estimator), "fit", _safe_indexing(case.X, rows), case.y[rows])
     before = joblib.hash(np.random.get_state())  # noqa: NPY002
-    assert model.fit(case.X, case.y) is model
+    assert call_method(model, "fit", case.X, case.y) is model
     assert_same(compute_outputs(model, case.X), case.expected)
     assert joblib.hash(np.random.get_state()) == before  # noqa: NPY002
 
 
 def test_fit_transform_equals_fit_then_transform(case):
-    if "transform" in case.expected:
+    if "transform" in case.expected and not isinstance(case.estimator, CalibrationStep):
         actual = as_rows(clone(case.estimator).fit_transform(case.X, case.y))
         assert_same({"": actual}, {"": case.expected["transform"]}, tolerance=1e-4)
     else:

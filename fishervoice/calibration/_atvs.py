@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 from scipy.special import log_expit
+from sklearn.utils.validation import check_is_fitted
 
 from .._base import Array
 from ..classifiers import LinearSVM
@@ -40,6 +41,7 @@ class AnchorFusion(CalibrationStep):
 
     def transform(self, scores: Array, durations: Array) -> Array:
         """Return standardised scores, of shape (n_clips, n_languages). `durations` is ignored."""
+        check_is_fitted(self)
         return self._standardize_scores(scores @ self.coef_[:, :-1].T + self.coef_[:, -1])
 
     def _fit(self, scores: Array, trials: Trials) -> Array:
@@ -87,6 +89,7 @@ class DetectorCalibration(CalibrationStep):
 
     def transform(self, scores: Array, durations: Array) -> Array:
         """Return each detector's log posterior at equal priors, of shape (n_clips, n_languages)."""
+        check_is_fitted(self)
         slopes, offsets = np.moveaxis(self.coef_[_find_nearest_duration(durations)], -1, 0)
         llr = np.minimum(scores * slopes + offsets, 500)
         log_posteriors: Array = log_expit(llr - np.log(scores.shape[1] - 1))

@@ -5,6 +5,7 @@ from copy import copy
 from typing import Any, Self
 
 import numpy as np
+from sklearn.utils.validation import check_is_fitted
 
 from .._base import Array, check_choice, find_indices
 from ._atvs import AnchorFusion, DetectorCalibration
@@ -92,6 +93,7 @@ class BackEnd(CalibrationStep):
         The last column is for an unknown language. With ``calibration="per-language"``, each of
         the others is the log of its detector's posterior at equal priors.
         """
+        check_is_fitted(self)
         matrix = self._join_inputs(scores)
         for step in self.steps_:
             if isinstance(step, CohortCalibration):

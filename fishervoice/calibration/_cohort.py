@@ -2,6 +2,7 @@
 
 import numpy as np
 from scipy.special import logsumexp
+from sklearn.utils.validation import check_is_fitted
 
 from .._base import Array
 from ._logistic import balance_weights, fit_binary_logistic
@@ -32,6 +33,7 @@ class CohortCalibration(CalibrationStep):
 
     def transform(self, scores: Array, durations: Array) -> Array:
         """Return the log-likelihoods with one more column, (n_clips, n_languages + 1)."""
+        check_is_fitted(self)
         log_likelihoods, cohort, own = _split_columns(scores, len(self.matches_))
         lead = self._merge_matches(cohort, own).max(axis=1) - self._score_others(cohort)
         basis = compute_duration_basis(durations, self.max_duration_)

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 import numpy as np
+from sklearn.utils.validation import check_is_fitted
 
 from .._base import Array
 from ._logistic import compute_logits, fit_logistic
@@ -40,6 +41,7 @@ class LogisticFusion(CalibrationStep):
 
     def transform(self, scores: Array, durations: Array) -> Array:
         """Return centred log-likelihoods, of shape (n_clips, n_languages)."""
+        check_is_fitted(self)
         terms = self._compute_terms(scores, durations, self.coef_.shape[1])
         return normalize_rows(compute_logits(*terms, self.scales_, self.coef_), tnorm=False)
 

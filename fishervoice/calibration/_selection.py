@@ -1,5 +1,7 @@
 """A subset of the languages, with the others merged into the unknown language."""
 
+from typing import Any
+
 import numpy as np
 from scipy.special import logsumexp
 
@@ -34,3 +36,8 @@ class LanguageSelection(CalibrationStep):
 
     def _fit(self, scores: Array, trials: Trials) -> Array:
         return self.transform(scores, trials.durations)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.requires_fit = False
+        return tags

@@ -1,5 +1,7 @@
 """The verifier as an estimator, on synthetic speech."""
 
+import pickle
+import shutil
 from unittest import mock
 
 import numpy as np
@@ -17,6 +19,7 @@ from fishervoice.execution import check_clips
 from fishervoice.metrics import cavg, cllr
 from fishervoice.verification import _verifier
 from tests.fixtures import count_decodings, get_sample_arrays, get_sample_files
+from tests.neural.checkpoints import write_random_whisper
 
 
 def spy_on(owner, name):
@@ -174,6 +177,25 @@ def test_only_runtime_parameters_apply_to_fitted_subsystems(draw_vectors, name, 
         actual = verifier.estimators_.pop(f"{name}/{condition}").get_params()
         assert [actual[prefix + key] for key in changes] == ["cuda", True, 1]
     assert all(other.device == "cpu" for other in verifier.estimators_.values())
+
+
+def test_a_saved_verifier_finds_moved_weights(tmp_path):
+    X, y, groups = (column[:12] for column in get_sample_arrays())
+    (original := tmp_path / "original").mkdir()
+    verifier = fv.make_verifier("whisper")
+    verifier.set_params(estimator__embedding__checkpoint=write_random_whisper(original))
+    expected = verifier.fit(X, y, groups).llr(X[:2])
+    loaded = pickle.loads(pickle.dumps(verifier))
+    moved = shutil.copytree(original, tmp_path / "moved")
+    loaded.set_params(estimator__embedding__checkpoint=moved)
+    assert loaded.estimators_["estimator"]["embedding"].checkpoint == moved
+    np.testing.assert_array_equal(loaded.llr(X[:2]), expected)
+
+
+@pytest.mark.slow
+def test_a_pretrained_language_cannot_be_the_unknown_label():
+    with pytest.raises(ValueError, match="unknown_label='en' is also in languages"):
+        fv.load_pretrained("base", unknown_label="en")
 
 
 def test_from_fitted_gives_every_attribute_and_the_same_results(draw_vectors):
