@@ -7,12 +7,13 @@ from scipy.special import expit, logsumexp
 
 from .._base import Array
 from ..calibration import BackEnd, DecisionRule, apply_selections, pool_log_likelihoods
-from ._hmm import estimate_draw_probabilities, run_forward_backward
+from ._hmm import StatePosteriors, estimate_draw_probabilities, run_forward_backward
 
 # The prior number of turns in languages that the recording has not yet shown.
-_CONCENTRATION = 0.3
-_LIKELIHOOD_SCALE = 1.0
-_ITERATION_COUNT = 5
+_CONCENTRATION = 0.1
+_ITERATION_COUNT = 3
+# Errors are scattered, so the odds of a language grow with its mean turn, in windows.
+_TURN_EXPONENT, _MAX_TURN_LENGTH = 2, 10
 
 
 class ScoredWindows(NamedTuple):
@@ -34,11 +35,11 @@ def label_windows(
     """Return each window's column in `rule`, and the probability that it is correct.
 
     Expectation-maximization estimates the languages' proportions and, without a `turn_duration`,
-    the switching rates. It would give a consistent error, such as an accent, its own language. So
-    each language's windows are pooled: they are renamed as the likeliest language, or given to
-    the other languages if they do not outweigh the prior against one more.
+    the switching rates. Alone, it would give a recurring error, such as an accent, a language of
+    its own. So each language's windows are pooled and take the name that is likeliest for them
+    all, and the least probable language is removed until each is likelier present than absent.
     """
-    log_likelihoods = apply_selections(back_end, windows.log_likelihoods) * _LIKELIHOOD_SCALE
+    log_likelihoods = apply_selections(back_end, windows.log_likelihoods)
     intervals, is_pause = np.diff(windows.spans.mean(axis=1)), windows.measure_pauses() > 0
 
     def estimate_switching(draws: Array) -> Array:
@@ -51,51 +52,48 @@ def label_windows(
         pooled = pool_log_likelihoods(windows.log_likelihoods, windows.durations, states.T)
         return rule.compute_posteriors(apply_selections(back_end, pooled))
 
+    # Each language's expected number of turns; 0 if it is absent.
     counts, switching = rule.priors, estimate_switching(np.full(len(intervals), 0.5))
     while True:
         columns = np.flatnonzero(counts)
+        weights = counts[columns]
         for _ in range(_ITERATION_COUNT):
-            states, draws = run_forward_backward(
-                log_likelihoods[:, columns], switching, counts[columns]
-            )
-            counts = np.bincount(columns, draws.sum(axis=0), len(counts))
-            switching = estimate_switching(draws[1:].sum(axis=1))
-        is_used = np.isin(np.arange(len(columns)), states.argmax(axis=1))
-        columns, states = columns[is_used], states[:, is_used]
-        names = identify_states(states).argmax(axis=1)
-        merged = np.bincount(names, counts[columns], len(counts))
-        odds = np.full(len(counts), np.inf)
-        if np.count_nonzero(merged) == len(columns) > 1:
-            odds[names] = _compute_presence_odds(
-                log_likelihoods[:, names], windows.durations, states, merged[names]
-            ) + np.log(_CONCENTRATION * rule.priors[names])
-        if odds.min() < 0:
-            merged[odds.argmin()] = 0
-        is_converged = np.count_nonzero(merged) == len(is_used)
-        counts = merged
-        if is_converged:
+            fitted = run_forward_backward(log_likelihoods[:, columns], switching, weights)
+            weights = fitted.draws.sum(axis=0)
+            switching = estimate_switching(fitted.draws[1:].sum(axis=1))
+        used = np.unique(fitted.states.argmax(axis=1))
+        identities = identify_states(fitted.states[:, used])
+        names = identities.argmax(axis=1)
+        counts = np.bincount(names, weights[used], len(counts))
+        if np.count_nonzero(counts) < len(columns):
+            continue
+        odds = _compute_presence_odds(
+            log_likelihoods[:, names], windows.durations, fitted, rule.priors[names]
+        )
+        if odds.min() >= 0:
             break
+        counts[names[odds.argmin()]] = 0
 
-    columns = np.flatnonzero(counts)
-    states = run_forward_backward(log_likelihoods[:, columns], switching, counts[columns]).states
-    path = columns[states.argmax(axis=1)]
     # Here any language may occur, so a window that fits none of the recording's is uncertain.
-    weights = counts + _CONCENTRATION * rule.priors
-    posteriors = run_forward_backward(log_likelihoods, switching, weights).states
-    probabilities = posteriors[:, columns] @ identify_states(states)
-    return path, probabilities[np.arange(len(path)), path] * expit(odds[path])
+    posteriors = run_forward_backward(
+        log_likelihoods, switching, counts + _CONCENTRATION * rule.priors
+    )
+    probabilities = posteriors.states[:, names] @ identities[:, names] * expit(odds)
+    path = fitted.states.argmax(axis=1)
+    return names[path], probabilities[np.arange(len(path)), path]
 
 
 def _compute_presence_odds(
-    log_likelihoods: Array, durations: Array, states: Array, counts: Array
+    log_likelihoods: Array, durations: Array, posteriors: StatePosteriors, priors: Array
 ) -> Array:
-    """Return each state's log odds that its windows are in its language, not in another state's.
-
-    `log_likelihoods` and `states` have the shape (n_windows, n_states).
-    """
+    """Return each state's log odds that its windows are in its language, not in another state's."""
+    if len(priors) == 1:
+        return np.array([np.inf])
+    states, counts = posteriors.states, posteriors.draws.sum(axis=0)
     rival_counts = counts * (1 - np.eye(len(counts)))
-    totals = rival_counts.sum(axis=1)
     rivals = [logsumexp(log_likelihoods, axis=1, b=row / row.sum()) for row in rival_counts]
-    pooled = pool_log_likelihoods(log_likelihoods - np.transpose(rivals), durations, states.T)
-    odds: Array = pooled.diagonal() + np.log(counts / totals)
+    margins = pool_log_likelihoods(log_likelihoods - np.transpose(rivals), durations, states.T)
+    turn_lengths = np.minimum(states.sum(axis=0) / counts, _MAX_TURN_LENGTH)
+    prior_odds = _CONCENTRATION * priors * counts / rival_counts.sum(axis=1)
+    odds: Array = margins.diagonal() + np.log(prior_odds * turn_lengths**_TURN_EXPONENT)
     return odds

@@ -53,6 +53,12 @@ def test_the_switching_rate_adapts_to_the_recording(turn_length, min_accuracy):
     assert probabilities.mean() == pytest.approx(np.mean(path == languages), abs=0.05)
 
 
+def test_long_turns_are_found_from_weak_scores():
+    languages = np.arange(80) // 20 % 2
+    path, _ = label_rows(draw_log_likelihoods(languages, margin=1.7))
+    assert np.mean(path == languages) > 0.9
+
+
 def test_a_turn_duration_overrides_the_estimate():
     rows = draw_log_likelihoods(np.arange(40) % 2)
     assert np.count_nonzero(np.diff(label_rows(rows)[0])) > 30

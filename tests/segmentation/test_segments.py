@@ -77,6 +77,13 @@ def test_max_pause_joins_a_turn_across_shorter_pauses(verifier, make_speech):
         verifier.segment(clip, max_pause=-1)
 
 
+def test_alternating_sentences_are_followed(verifier, sample):
+    languages = ["en", "fi"] * 2
+    clips = [sample.test.X[sample.test.y == name][index] for index, name in enumerate(languages)]
+    recording = np.concatenate([np.pad(samples, (0, 4000)) for samples, _ in clips]), 8000
+    assert [segment.language for segment in verifier.segment(recording)] == languages
+
+
 def test_summary_adds_each_languages_segments():
     segments = [fv.Segment(0, 1, 7, 0.9), fv.Segment(2, 8, "x", 0.5), fv.Segment(9, 10, 7, 0.9)]
     table = {name: column.tolist() for name, column in summarize_segments(iter(segments)).items()}
