@@ -6,7 +6,9 @@ from typing import Any
 import numpy as np
 from sklearn.utils import check_array
 
-from .._base import Array, find_indices, normalize_label
+from .._base import Array, find_indices, find_label_indices, normalize_label, suggest_labels
+
+_MAX_LISTED_LANGUAGES = 20  # in an error message
 
 
 def check_unknown_label(unknown_label: Any, classes: Array) -> None:
@@ -29,27 +31,41 @@ def append_unknown_label(classes: Array, unknown_label: Any) -> Array:
     return np.append(classes, np.array([unknown_label], None if is_same_kind else object))
 
 
-def find_columns(name: str, labels: Any, classes: Array) -> Array:
-    """Return the indices in `classes` of the argument `name`: one label, or several."""
+def find_columns(
+    name: str, labels: Any, classes: Array, names: Mapping[str, str] | None = None
+) -> Array:
+    """Return the indices in `classes` of the argument `name`: one label or tag, or several.
+
+    The error for an unknown one suggests the nearest of `classes`, also by their `names`.
+    """
     is_collection = np.iterable(labels) and not np.isscalar(labels)
     items = list(labels) if is_collection else [np.asarray(labels).item()]
-    columns = find_indices(classes, items)
+    columns = find_label_indices(classes, items)
     if (columns < 0).any():
+        label = items[columns.argmin()]
+        listing = classes.tolist() if len(classes) <= _MAX_LISTED_LANGUAGES else "classes_"
+        nearest = ", ".join(suggest_labels(label, classes, names))
         raise ValueError(
-            f"{name}: {items[columns.argmin()]!r} is not among the verifier's languages, "
-            f"{classes.tolist()}."
+            f"{name}: {label!r} is not among the verifier's languages, {listing}."
+            + (f" The nearest spellings are {nearest}." if nearest else "")
         )
     return columns
 
 
-def check_priors(priors: Any, candidates: Any, classes: Array) -> Array:
+def check_priors(
+    priors: Any, candidates: Any, classes: Array, names: Mapping[str, str] | None = None
+) -> Array:
     """Return the prior of each of `classes`, with a sum of 1; it is 0 outside `candidates`."""
     is_candidate = np.full(len(classes), candidates is None)
     if candidates is not None:
-        is_candidate[find_columns("candidates", candidates, classes)] = True
+        is_candidate[find_columns("candidates", candidates, classes, names)] = True
     if isinstance(priors, Mapping) or hasattr(priors, "iloc"):
         by_label, weights = dict(priors.items()), np.full(len(classes), np.nan)
-        weights[find_columns("priors", by_label, classes)] = list(by_label.values())
+        columns = find_columns("priors", by_label, classes, names)
+        values = np.array(list(by_label.values()), float)
+        weights[columns] = 0
+        # Tags such as pt-BR and pt-PT share a language. A negative value must not cancel out.
+        np.add.at(weights, columns, np.where(values < 0, -np.inf, values))
         if (is_missing := np.isnan(weights) & is_candidate).any():
             raise ValueError(
                 f"priors lacks {classes[is_missing].tolist()}. Give every language a "

@@ -311,7 +311,7 @@ class LanguageVerifier(ClassifierMixin, CachingStage):
         check_number("miss_cost", miss_cost)
         check_number("false_alarm_cost", false_alarm_cost)
         rule = self._make_rule(priors, candidates)
-        columns = find_columns("language", language, self.classes_)
+        columns = self._find_columns("language", language)
         llr = rule.compute_llr(self._compute_log_likelihoods(X, extra_scores))
         if np.ndim(language) and len(columns) != len(llr):
             raise ValueError(f"There are {len(llr)} clips, but {len(columns)} claimed languages.")
@@ -338,7 +338,12 @@ class LanguageVerifier(ClassifierMixin, CachingStage):
             Above 0 for `first`, and below it for `second`.
         """
         check_is_fitted(self)
-        columns = find_columns("first and second", [first, second], self.classes_)
+        columns = self._find_columns("first and second", [first, second])
+        if columns[0] == columns[1] and first != second:
+            raise ValueError(
+                f"first={first!r} and second={second!r} are both the verifier's language "
+                f"{self.classes_.item(columns[0])!r}."
+            )
         scores = self._compute_log_likelihoods(X, extra_scores)[:, :-1]
         ratios: Array = scores[:, columns[0]] - scores[:, columns[1]]
         return ratios
@@ -414,7 +419,7 @@ class LanguageVerifier(ClassifierMixin, CachingStage):
             A fitted verifier that shares this one's arrays, but none of its parameters.
         """
         check_is_fitted(self)
-        classes = self.classes_[np.unique(find_columns("languages", languages, self.classes_))]
+        classes = self.classes_[np.unique(self._find_columns("languages", languages))]
         if len(classes) + (unknown_label is not None) < 2:
             raise ValueError(
                 "select_languages needs two languages, or one and an unknown_label; "
@@ -696,6 +701,9 @@ class LanguageVerifier(ClassifierMixin, CachingStage):
         return ClipScorer(
             self.estimators_, self._get_cache(), n_jobs, self._get_description(description)
         )
+
+    def _find_columns(self, name: str, labels: Any) -> Array:
+        return find_columns(name, labels, self.classes_, getattr(self, "language_names_", None))
 
     def _get_training_classes(self) -> Array:
         """Return `classes_` as it was before any `select_languages`."""
