@@ -1,6 +1,6 @@
 """Clips to waveforms: sources, decoding, resampling and augmentation.
 
-`_input_validation` converts a clip to a `Source`, `_decode` opens a `Decoder` for it, and `_read`
+`_input_validation` converts a clip to a `Source`, `decoding` gives a `Decoder` for it, and `_read`
 turns that decoder's blocks into a waveform.
 """
 

@@ -10,9 +10,9 @@ import soxr
 
 from .._base import Array, UnreadableAudioError
 from ._clip import MAX_RATE, Clip, check_layout
-from ._decode import open_decoder
-from ._decoder import END, Decoder
 from ._samples import as_float, measure_dc_offset, mix_channels
+from ._source import open_decoder
+from .decoding import END, Decoder
 
 # In samples at the lower of the two rates; soxr's filter is shorter.
 _FILTER_HALF_LENGTH = 256
@@ -80,7 +80,7 @@ def stream_waveforms(
     A block has shape (n_samples,), or (n_samples, n_channels) with `split_channels`. Column ``i``
     then equals the clip with ``channel=i``; a clip that selects a channel has that column only.
     """
-    with open_decoder(clip.source) as decoder:
+    with open_decoder(clip.source, clip.start or 0) as decoder:
         _check_clip(clip, decoder)
         start, stop = _convert_span(clip, decoder.rate)
         column_count = decoder.channel_count if split_channels and clip.channel is None else 1

@@ -3,14 +3,22 @@
 import hashlib
 import io
 import os
-from collections.abc import Buffer
+from collections.abc import Buffer, Iterator
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
+from pathlib import PurePath
 from typing import Any
 
 import numpy as np
 
 from .._base import Array, UnreadableAudioError
-from ._byte_range import HEAD_BYTES, ByteRange
+from .decoding import HEAD_BYTES, ByteRange, Decoder, create_array_decoder, open_file_decoder
+
+# Formats that content cannot identify, or that neither library decodes.
+_UNSUPPORTED_SUFFIXES = {
+    *(".al", ".alaw", ".g722", ".g729", ".pcm", ".raw", ".sln", ".ul", ".ulaw", ".vox"),
+    *(".ds2", ".dvf", ".m4p", ".msv", ".sd2", ".silk"),
+}
 
 
 @dataclass(eq=False)
@@ -93,3 +101,26 @@ class FailedRead:
 
     cause: str
     name: Any = None
+
+
+@contextmanager
+def open_decoder(source: File | Encoded | Samples, start_time: float = 0) -> Iterator[Decoder]:
+    """Open `source` for a span from `start_time`; any failure is an `UnreadableAudioError`."""
+    if isinstance(source, Samples):
+        yield create_array_decoder(source.values, source.rate)
+        return
+    try:
+        with ExitStack() as stack:
+            file = source.open_bytes()
+            stack.callback(file.file.close)
+            yield open_file_decoder(file, start_time, stack)
+    except OSError as error:
+        raise UnreadableAudioError(str(error.strerror).lower()) from None
+    except UnreadableAudioError as error:
+        suffix = PurePath(str(source.name)).suffix.lower()
+        if suffix in _UNSUPPORTED_SUFFIXES and error.cause.startswith("not audio"):
+            raise UnreadableAudioError(
+                f"not audio in a supported format: {suffix} is headerless or proprietary; convert "
+                "it to WAV, or pass (samples, rate)"
+            ) from None
+        raise

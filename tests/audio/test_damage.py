@@ -54,6 +54,34 @@ def test_a_damaged_packet_is_silence():
     assert not samples[packet.pts : packet.pts + 1024].any()
 
 
+@pytest.mark.parametrize("is_framing_damaged", [False, True], ids=["packets", "block"])
+@pytest.mark.parametrize(
+    ("container", "codec"),
+    [
+        *[("ipod", "aac"), ("flac", "flac"), ("ogg", "libopus")],
+        *[("matroska", "aac"), ("matroska", "flac"), ("webm", "libopus")],
+    ],
+)
+def test_leading_damage_is_silence_and_later_audio_keeps_its_time(
+    container, codec, is_framing_damaged
+):
+    content = damaged = encode_signal(container, codec)
+    with av.open(io.BytesIO(content)) as file:
+        packets = [p for p in file.demux() if p.size and p.pts * p.time_base < 3]
+    if is_framing_damaged or container == "ogg":
+        damaged = overwrite_bytes(content, packets[0].pos, bytes(packets[-1].pos - packets[0].pos))
+    else:
+        for packet in packets:
+            offset = content.index(bytes(packet), packet.pos)
+            damaged = overwrite_bytes(damaged, offset, b"\xff" * packet.size)
+    actual, expected = load(damaged, RATE), load(content, RATE)
+    assert len(actual) == pytest.approx(len(expected), abs=0.002 * RATE)
+    assert np.abs(actual[RATE // 10 : 2 * RATE]).max() < 0.05
+    for start in 7, 12:
+        span = load(Clip(damaged, start=start, end=start + 1), RATE)
+        assert_allclose(span, actual[start * RATE : (start + 1) * RATE], atol=1e-4)
+
+
 @pytest.mark.parametrize("fill", [bytes, np.random.default_rng(0).bytes], ids=["zeros", "noise"])
 @pytest.mark.parametrize(("container", "codec"), FORMATS)
 def test_audio_after_a_damaged_block_is_read(container, codec, fill):
@@ -111,7 +139,8 @@ def load_fault(name, rate=RATE, **span):
     ("name", "expected_seconds"),
     [
         *[(name, 16) for name in ("mp3-inside.wav", "cut.aac", "joined.opus", "gap.webm")],
-        *[("late-audio.mp4", 19), ("damaged-packet.m4a", 20), ("zeroed-block.mp3", 18.8)],
+        *[("late-audio.mp4", 19), ("leading-damage.m4a", 16)],
+        *[("damaged-packet.m4a", 20), ("zeroed-block.mp3", 18.8)],
     ],
 )
 def test_real_faults_have_their_full_duration(name, expected_seconds):
@@ -128,7 +157,10 @@ def test_real_lossless_faults_give_the_original_samples(name):
 @pytest.mark.parametrize(
     ("name", "delay"),
     # The WebM file's header understates the encoder's delay by 69 samples.
-    [("second-track.mp4", 0), ("late-audio.mp4", 3), ("gap.webm", 69 / RATE), ("joined.opus", 0)],
+    [
+        *[("second-track.mp4", 0), ("late-audio.mp4", 3), ("gap.webm", 69 / RATE)],
+        *[("joined.opus", 0), ("leading-damage.m4a", 0)],
+    ],
 )
 def test_real_spans_are_at_their_true_times(name, delay):
     for start in 8, 12:

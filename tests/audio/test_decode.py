@@ -2,9 +2,11 @@
 
 import io
 import os
+import shutil
 import socket
 import subprocess
 import sys
+from functools import cache
 
 import av
 import numpy as np
@@ -24,7 +26,6 @@ from tests.audio.encoding import (
     encode_soundfile,
     make_signal,
     measure_duration,
-    overwrite_bytes,
 )
 
 SIGNAL = make_signal(3)
@@ -201,17 +202,37 @@ def test_pcm_does_not_import_ffmpeg(tmp_path):
     subprocess.run([sys.executable, "-c", program, tmp_path / "a.wav"], check=True)
 
 
-@pytest.mark.parametrize("rate", [8000, 11025, 16000, 24000, 32000, 44100])
-@pytest.mark.parametrize("channel_count", [1, 2])
-def test_the_mp3_fast_path_gives_the_demuxers_samples(rate, channel_count, monkeypatch):
-    channels = np.column_stack([make_signal(1, rate), make_signal(1, rate)[::-1]])
-    intact = encode_soundfile(channels[:, :channel_count], "MP3", rate=rate)
-    regular = [intact, intact + b"TAG" + bytes(125), intact.replace(b"Xing", bytes(4))]
-    irregular = [intact[:-9], 2 * intact, overwrite_bytes(intact, len(intact) - 900, bytes(500))]
-    monkeypatch.setattr("fishervoice.audio._mp3.BLOCK_SIZE", 2000)
-    actual = [load(Clip(content, start=0.1), rate) for content in irregular]
-    monkeypatch.setattr("fishervoice.audio._mp3.open_ffmpeg", None)
-    actual += [load(Clip(content, start=0.1), rate) for content in regular]
-    monkeypatch.setattr("fishervoice.audio._decode.open_mp3", lambda *_: None)
-    for samples, content in zip(actual, irregular + regular, strict=True):
-        np.testing.assert_allclose(samples, load(Clip(content, start=0.1), rate), atol=1e-6)
+def encode_dts():
+    """Use the program, since PyAV's build of FFmpeg has no DTS encoder."""
+    if not shutil.which("ffmpeg"):
+        pytest.skip("needs the ffmpeg program")
+    command = ["ffmpeg", "-i", "-", "-strict", "-2", "-b:a", "192k", "-f", "dts", "-"]
+    return subprocess.check_output(command, input=encode_soundfile(make_signal(12)))
+
+
+RARE_ENCODERS = {
+    "MXF": lambda: encode_signal("mxf_opatom", "pcm_s16le", 12, 48000),
+    "RealMedia": lambda: encode_signal("rm", "ac3", 12, 48000, 96000),
+    "TTA": lambda: encode_signal("tta", "tta", 12),
+    "DTS": cache(encode_dts),
+    "GSM": lambda: encode_soundfile(make_signal(12, 8000), "RAW", "GSM610", 8000),
+}
+
+
+@pytest.mark.parametrize("name", RARE_ENCODERS)
+def test_rare_formats_are_decoded(make_clip, name):
+    clip = make_clip(RARE_ENCODERS[name]())
+    samples = load(clip, 8000)
+    assert len(samples) / 8000 == pytest.approx(12, abs=0.1)
+    spectrum = np.abs(np.fft.rfft(samples[-8000:]))  # the sweep's last second
+    assert 2000 < spectrum.argmax() < 2200
+    span = load(Clip(clip, start=10.5, end=11), 8000)
+    assert compute_correlation(span, samples[84000:88000]) > 0.99
+
+
+@pytest.mark.parametrize("suffix", [".ulaw", ".RAW", ".vox", ".silk"])
+def test_an_unsupported_format_is_named(tmp_path, suffix):
+    path = (tmp_path / "call").with_suffix(suffix)
+    path.write_bytes(encode_soundfile(SIGNAL, "RAW", "ULAW"))
+    with pytest.raises(UnreadableAudioError, match=f"{suffix.lower()} is headerless or"):
+        load(path, RATE)

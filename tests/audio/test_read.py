@@ -7,7 +7,8 @@ from hypothesis import given, strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 from fishervoice import Clip, UnreadableAudioError, make_pipeline
-from fishervoice.audio import _decoder, as_source, load, read_waveforms, resample
+from fishervoice.audio import as_source, load, read_waveforms, resample
+from fishervoice.audio.decoding import _decoder
 from tests.fixtures import QUICK_SETTINGS, RATE, cosine_similarity, get_sample_files, load_speech
 
 

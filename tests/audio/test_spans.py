@@ -12,7 +12,8 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from fishervoice import Clip, UnreadableAudioError
-from fishervoice.audio import _byte_range, _codec, as_source, load
+from fishervoice.audio import as_source, load
+from fishervoice.audio.decoding import _byte_range, _frames
 from tests.audio.encoding import (
     RATE,
     encode_ffmpeg,
@@ -83,17 +84,17 @@ def encode_long_file(name):
 def test_many_shuffled_spans_decode_and_read_a_file_few_times(name, monkeypatch):
     content = encode_long_file(name)
     frame_counts, byte_counts = [], []
-    append_frame, read = _codec.FrameBuffer.append_frame, _byte_range.ByteRange.read
+    append_frames, read = _frames.FrameBuffer.append_frames, _byte_range.ByteRange.read
 
-    def count_frame(buffer, frame):
-        frame_counts[-1] += 1
-        return append_frame(buffer, frame)
+    def count_frames(buffer, frames):
+        frame_counts[-1] += len(frames)
+        return append_frames(buffer, frames)
 
     def count_bytes(file, byte_count):
         byte_counts[-1] += len(block := read(file, min(byte_count, 2048)))
         return block
 
-    monkeypatch.setattr(_codec.FrameBuffer, "append_frame", count_frame)
+    monkeypatch.setattr(_frames.FrameBuffer, "append_frames", count_frames)
     monkeypatch.setattr(_byte_range.ByteRange, "read", count_bytes)
     starts = np.random.default_rng(0).permutation(range(0, 240, 6))
     for clips in [content], [Clip(content, start=start, end=start + 6) for start in starts]:
@@ -116,13 +117,12 @@ def test_spans_do_not_depend_on_order_or_threads():
     assert_array_equal(load(pickle.loads(pickle.dumps(clips[0])), RATE), expected[0])
 
 
-def test_spans_of_a_large_m4a_file_parse_its_index_once(monkeypatch):
+def test_spans_of_an_m4a_file_parse_its_index_once(monkeypatch):
     content = encode_ffmpeg(SIGNAL[::-1].copy(), "ipod", "aac")
     whole = load(content, RATE)
-    monkeypatch.setattr("fishervoice.audio._ffmpeg._MIN_POOLED_BYTES", 0)
     for start in 14, 0, 1:
         assert_span_is_slice(content, whole, start, start + 1)
-    monkeypatch.setattr("fishervoice.audio._demux._open_container", None)
+    monkeypatch.setattr("fishervoice.audio.decoding._demux._open_container", None)
     for start in 11, 15, 12:
         assert_span_is_slice(content, whole, start, start + 1)
 

@@ -1,8 +1,8 @@
 """Containers to packets with FFmpeg: opening, stream selection and seeking."""
 
-import io
+import re
 from collections.abc import Iterator
-from contextlib import ExitStack, suppress
+from contextlib import suppress
 from functools import cached_property
 from itertools import chain, pairwise
 from operator import attrgetter
@@ -10,46 +10,41 @@ from typing import Any
 
 lazy import av
 
-from .._base import UnreadableAudioError
+from ..._base import UnreadableAudioError
 from ._byte_range import ByteRange
-from ._data_chunk import find_data_chunk
-from ._pool import Pool
 from ._timeline import MAX_OVERLAP_SECONDS
 
 # Only containers that hold their own audio: FFmpeg would follow a playlist to other files or hosts.
 _OPTIONS = {
-    "format_whitelist": "mov,matroska,aac,mp3,ogg,wav,w64,flac,caf,aiff,au,amr,asf,avi,flv,"
-    "mpeg,mpegts,ac3,eac3,wv",
+    "format_whitelist": "mov,matroska,aac,mp3,ogg,wav,w64,flac,caf,aiff,au,amr,asf,avi,flv,mpeg,"
+    "mpegts,ac3,eac3,wv,mxf,rm,tta,dts,dtshd,gsm,ape,tak,shn,mpc,mpc8,oma,qcp,dss,avr,pvf,wve",
     "protocol_whitelist": "none",
 }
 # Probing otherwise initializes a codec of its own, which is a fifth of a short file's time.
 _HEADER_ONLY = {"codec_whitelist": "none"}
-_FORMAT_NAMES = {b"fLaC": "flac", b"OggS": "ogg"}
+# The demuxers that a file's first bytes identify, with options that shorten their probing.
+_FORMATS = {
+    rb"\xff[\xe2\xe3\xf2\xf3\xfa\xfb]": ("mp3", _HEADER_ONLY | {"probesize": "32"}),
+    rb"\xff[\xf0\xf1\xf8\xf9]": ("aac", {}),
+    rb"(?s)RIFF....WAVE": ("wav", {"probesize": "32", "ignore_length": "1"}),
+    rb"(?s)....(ftyp|moov|mdat|wide)": ("mov", _HEADER_ONLY),
+    rb"fLaC": ("flac", _HEADER_ONLY),
+    rb"OggS": ("ogg", _HEADER_ONLY),
+}
 _MAX_DEMUX_ERRORS = 10_000
 _MAX_PAGE_SECONDS = 10
 _FIXED_RATE_CODECS = ("pcm", "adpcm", "gsm", "g722", "g726")
 
 
-def _select_format(file: ByteRange) -> tuple[str | None, dict[str, str]]:
-    """Return the demuxer that the first bytes identify, and options that shorten its probing."""
-    sync_word = int.from_bytes(file.read_at(0, 2))
-    if sync_word & 0xFFE6 == 0xFFE2:  # an MPEG layer III frame
-        return "mp3", {"probesize": "32"}
-    if sync_word & 0xFFF6 == 0xFFF0:  # an ADTS frame
-        return "aac", {}
-    if (data := find_data_chunk(file)) and data.layout.name == "WAV":
-        return "wav", {"probesize": "32", "ignore_length": str(int(not data.is_exact))}
-    if name := "mov" if is_mp4(file) else _FORMAT_NAMES.get(file.read_at(0, 4)):
-        return name, _HEADER_ONLY
-    return None, {}
-
-
 def _open_container(file: ByteRange) -> Any:
-    format_name, options = _select_format(file)
+    header = file.read_at(0, 12)
+    matches = (value for signature, value in _FORMATS.items() if re.match(signature, header))
+    format_name, options = next(matches, (None, {}))
     container = av.open(file, "r", format_name, container_options=_OPTIONS | options)
     streams = container.streams
     # The choice among streams needs decoded frames, as do headers without a channel count.
-    if options is _HEADER_ONLY and (len(streams.audio) != 1 or streams.best("audio") is None):
+    is_ambiguous = len(streams.audio) != 1 or streams.best("audio") is None
+    if is_ambiguous and "codec_whitelist" in options:
         container.close()
         file.seek(0)
         return av.open(file, "r", format_name, container_options=_OPTIONS)
@@ -62,14 +57,14 @@ class Demuxer:
     def __init__(self, file: ByteRange) -> None:
         self.file = file.select_range(0, file.size)
         self.container = _open_container(self.file)
-        # The first packet and frame, where a pooled demuxer saves later spans from reading them.
-        self.head: tuple[Any, Any] | None = None
         self.format_name: str = self.container.format.name.partition(",")[0]
         self.duration: float = (self.container.duration or 0) / av.time_base  # 0 if unknown
         self.stream = self.container.streams.best("audio")
         if self.stream is None or self.stream.cctx is None:
             self.container.close()
-            raise UnreadableAudioError("not audio: it has no audio stream in a supported codec")
+            raise UnreadableAudioError(
+                f"not audio: this {self.format_name} file has no audio stream in a supported codec"
+            )
         for stream in self.container.streams:
             if stream.index != self.stream.index:
                 stream.discard = av.stream.Discard.all
@@ -114,6 +109,8 @@ class Demuxer:
 
     def _can_seek(self, timestamp: int) -> bool:
         """Return whether `timestamp` identifies one position, as it may not in joined files."""
+        if self.format_name == "rm":  # its packets may all have the timestamp 0
+            return False
         if self.format_name == "ogg":  # FFmpeg misplaces other codecs after a seek
             return self.stream.cctx.name in ("vorbis", "opus")
         if self.format_name in ("flac", "matroska"):
@@ -121,13 +118,8 @@ class Demuxer:
             return timestamp * float(self.stream.time_base) < end or self._has_single_clock
         return self.format_name not in ("aac", "mpeg", "mpegts") or self._has_single_clock
 
-    @cached_property
-    def _first_packet(self) -> Any:
-        return next(self.read_packets())
-
-    def _seek_by_offset(self, timestamp: int) -> Iterator[Any]:
+    def _seek_by_offset(self, timestamp: int, first: Any) -> Iterator[Any]:
         """Seek in a WAV file by packet size: FFmpeg trusts the header's rounded byte rate."""
-        first = self._first_packet
         packet_index = timestamp // first.duration
         offset = min(first.pos + packet_index * first.size, self.file.size)
         self.container.seek(offset, unsupported_byte_offset=True)
@@ -135,10 +127,10 @@ class Demuxer:
             packet.pts = packet.dts = index * first.duration
             yield packet
 
-    def seek_packets(self, timestamp: int) -> Iterator[Any] | None:
+    def seek_packets(self, timestamp: int, first_packet: Any) -> Iterator[Any] | None:
         """Return the packets from the last one at or before `timestamp`, or None on failure."""
         if self.format_name == "wav" and self.stream.cctx.name.startswith(_FIXED_RATE_CODECS):
-            return self._seek_by_offset(timestamp)
+            return self._seek_by_offset(timestamp, first_packet)
         if not self._can_seek(timestamp):
             return None
         for seconds_early in 0, 5:  # some demuxers land after the requested timestamp
@@ -156,21 +148,3 @@ class Demuxer:
                 if preceding:
                     return iter(preceding)
         return None
-
-
-_DEMUXERS = Pool[Demuxer](64)
-_MP4_DEMUXERS = Pool[Demuxer](4)  # each holds a table of all its file's packets
-
-
-def is_mp4(file: ByteRange) -> bool:
-    """Return whether `file` starts as an MP4, M4A or QuickTime file."""
-    return file.read_at(4, 4) in (b"ftyp", b"moov", b"mdat", b"wide")
-
-
-def borrow_demuxer(file: ByteRange, stack: ExitStack) -> Demuxer:
-    """Return a demuxer with the index that earlier seeks have built, until `stack` closes."""
-    pool = _MP4_DEMUXERS if is_mp4(file) else _DEMUXERS
-    demuxer = pool.borrow_item(file.compute_key(), lambda: Demuxer(file), stack)
-    demuxer.file.file = file.file
-    stack.callback(setattr, demuxer.file, "file", io.BytesIO())
-    return demuxer

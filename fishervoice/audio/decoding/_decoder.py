@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
-from .._base import Array
+from ..._base import Array
 
 # The number of values in a block, over all its channels.
 BLOCK_SIZE = 2**20

@@ -5,19 +5,21 @@ from collections import deque
 from collections.abc import Callable, Hashable
 from contextlib import ExitStack
 
+_POOL_SIZE = 32
+
 
 class Pool[T]:
-    """The `size` most recently used objects, which must hold no descriptor and no whole file.
+    """The most recently used objects, which must hold no descriptor and no whole file.
 
     A pool belongs to the process and not to a `Source`, which a worker unpickles for each batch.
     """
 
-    def __init__(self, size: int) -> None:
-        self._idle_entries: deque[tuple[Hashable, T]] = deque(maxlen=size)
+    def __init__(self) -> None:
+        self._idle_entries: deque[tuple[Hashable, T]] = deque(maxlen=_POOL_SIZE)
         self._lock = threading.Lock()
 
-    def borrow_item(self, key: Hashable, create: Callable[[], T], stack: ExitStack) -> T:
-        """Lend an idle object stored under `key`, or a new one, until `stack` closes."""
+    def acquire_item(self, key: Hashable, create: Callable[[], T], stack: ExitStack) -> T:
+        """Reserve an idle object stored under `key`, or a new one, until `stack` closes."""
         with self._lock:
             if entry := next((entry for entry in self._idle_entries if entry[0] == key), None):
                 self._idle_entries.remove(entry)
