@@ -1,21 +1,16 @@
 """A clip to float32 samples at a chosen rate."""
 
-import math
 from collections.abc import Iterator, Sequence
-from fractions import Fraction
 from typing import Any
 
 import numpy as np
 import soxr
 
 from .._base import Array, UnreadableAudioError
-from ._clip import MAX_RATE, Clip, check_layout
-from ._samples import as_float, measure_dc_offset, mix_channels
+from ._clip import Clip, check_layout
+from ._samples import as_float, compute_padding, mix_channels
 from ._source import open_decoder
 from .decoding import END, Decoder
-
-# In samples at the lower of the two rates; soxr's filter is shorter.
-_FILTER_HALF_LENGTH = 256
 
 
 def _convert_span(clip: Clip, rate: float) -> tuple[int, int]:
@@ -32,31 +27,34 @@ class _SpanResampler:
 
     def __init__(self, clip: Clip, rate: float, new_rate: float) -> None:
         self._start, self._stop = _convert_span(clip, new_rate)
-        self._position, self._dc_offset = self._start, 0.0
+        self._position = self._start
         self.input_start, self.input_stop = _convert_span(clip, rate)
         self._stream = None
         if rate != new_rate:
             self._stream = soxr.ResampleStream(rate, new_rate, 1)
-            margin = math.ceil(_FILTER_HALF_LENGTH * max(1, rate / new_rate))
-            self.input_stop += margin
-            if self.input_start or self._start:
-                # Starting on a sample that both rates share keeps the phase of the output.
-                ratio = Fraction(new_rate / rate).limit_denominator(MAX_RATE)
-                period_count = max(0, self.input_start - margin) // ratio.denominator
-                self.input_start = period_count * ratio.denominator
-                self._position = period_count * ratio.numerator
+            ratio, period_count = compute_padding(rate, new_rate)
+            self._input_padding = period_count * ratio.denominator
+            self._output_padding = period_count * ratio.numerator
+            self._last_sample = np.empty(0, np.float32)
+            # Starting on a sample that both rates share keeps the phase of the output.
+            first_period = max(0, self.input_start // ratio.denominator - period_count)
+            self.input_start = first_period * ratio.denominator
+            self.input_stop += self._input_padding
+            self._position = first_period * ratio.numerator - self._output_padding
 
     def convert_block(self, block: Array, block_start: int, *, last: bool = False) -> Array:
         """Return the output for a `block` whose first sample has the index `block_start`."""
         block = block[
             max(0, self.input_start - block_start) : max(0, self.input_stop - block_start)
         ]
-        if self._stream:
-            if block_start <= self.input_start and not last:
-                self._dc_offset = measure_dc_offset(block)
-            offset = self._dc_offset
-            block = self._stream.resample_chunk(block - offset if offset else block, last)
-            block = block + offset if offset else block
+        if self._stream and last:
+            padding = self._last_sample.repeat(self._input_padding)
+            block = self._stream.resample_chunk(padding, last)[: -self._output_padding]
+        elif self._stream and len(block):
+            if not len(self._last_sample):
+                block = np.concatenate([block[:1].repeat(self._input_padding), block])
+            self._last_sample = block[-1:].copy()
+            block = self._stream.resample_chunk(block)
         position, self._position = self._position, self._position + len(block)
         return block[max(0, self._start - position) : max(0, self._stop - position)]
 

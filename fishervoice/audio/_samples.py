@@ -1,9 +1,16 @@
 """Conversions of sample arrays: to float32, to one channel and to another rate."""
 
+import math
+from fractions import Fraction
+
 import numpy as np
 import soxr
 
 from .._base import Array, UnreadableAudioError
+from ._clip import MAX_RATE
+
+# In samples at the lower of the two rates; soxr's filter is shorter.
+_FILTER_HALF_LENGTH = 256
 
 
 def as_float(block: Array) -> Array:
@@ -38,19 +45,21 @@ def mix_channels(block: Array) -> Array:
     return mixed
 
 
-def measure_dc_offset(samples: Array) -> float:
-    """Return the DC offset, if it is so large that the first samples never cross zero.
+def compute_padding(rate: float, new_rate: float) -> tuple[Fraction, int]:
+    """Return ``new_rate / rate``, and how many of its denominators cover soxr's filter.
 
-    A resampler pads both ends with zeros, and would turn an offset into two clicks.
+    soxr pads both ends with zeros, which would turn a DC offset into two clicks. Repeating the
+    first and last samples prevents that, and doing so for whole periods keeps the output's phase.
     """
-    head = samples[:512]
-    return float(head.mean(dtype=float)) if len(head) and not head.min() <= 0 <= head.max() else 0.0
+    ratio = Fraction(float(new_rate / rate)).limit_denominator(MAX_RATE)
+    return ratio, math.ceil(_FILTER_HALF_LENGTH / min(ratio.numerator, ratio.denominator))
 
 
 def resample(samples: Array, rate: float, new_rate: float) -> Array:
-    """Return `samples` at `new_rate`."""
+    """Return `samples` at `new_rate`. An offset in the input is the same offset in the output."""
     if rate == new_rate:
         return samples
-    offset = measure_dc_offset(samples)
-    resampled: Array = soxr.resample(samples - offset if offset else samples, rate, new_rate)
-    return resampled + offset if offset else resampled
+    ratio, period_count = compute_padding(rate, new_rate)
+    edges = [edge.repeat(period_count * ratio.denominator) for edge in (samples[:1], samples[-1:])]
+    resampled: Array = soxr.resample(np.concatenate([edges[0], samples, edges[1]]), rate, new_rate)
+    return resampled[period_count * ratio.numerator : -period_count * ratio.numerator]

@@ -14,6 +14,7 @@ N_FEATURES = 48
 _WINDOW_LENGTH = 256
 _LEVEL_RADIUS = 8  # frames on each side that define the local level
 _MAGNITUDE_FLOOR = 1e-4
+_ROUNDING_ERROR = 16 * np.finfo(np.float32).eps
 _TINY = 1e-32  # prevents 0 / 0 in digital silence
 
 
@@ -43,8 +44,10 @@ def compute_features(samples: Array) -> Array:
     n_frames = 2 * math.ceil(len(samples) / (2 * HOP_LENGTH))
     overlap = _WINDOW_LENGTH - HOP_LENGTH
     padded = np.zeros(n_frames * HOP_LENGTH + overlap, np.float32)
-    # The first difference turns a constant into exact zeros.
-    np.subtract(samples[1:], samples[:-1], out=padded[overlap // 2 + 1 :][: len(samples) - 1])
+    # The first difference turns a constant into zeros, apart from a resampler's rounding.
+    differences = padded[overlap // 2 + 1 :][: len(samples) - 1]
+    np.subtract(samples[1:], samples[:-1], out=differences)
+    differences[np.abs(differences) < _ROUNDING_ERROR * np.abs(samples[1:])] = 0
     frames = np.ndarray((n_frames, _WINDOW_LENGTH), np.float32, padded, 0, (4 * HOP_LENGTH, 4))
     bands = np.abs(scipy.fft.rfft(frames * _WINDOW)) @ _FILTERBANK
     local_level = sum_windows(bands[:, -1], _LEVEL_RADIUS) + _TINY

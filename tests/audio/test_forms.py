@@ -4,7 +4,7 @@ import csv
 from functools import cache
 
 import pytest
-from numpy.testing import assert_array_equal
+from numpy.testing import assert_allclose, assert_array_equal
 
 from fishervoice import ClipError, make_pipeline
 from fishervoice.audio import find_unusable
@@ -36,6 +36,12 @@ def test_expected_outcome(row):
             cosine_similarity(path, reference, fit_model())
             >= {"close": 0.95, "lossy": 0.9}[row["outcome"]]
         )
+
+
+def test_a_dc_offset_changes_no_score():
+    clips = [DIRECTORY / "dc-offset.wav", DIRECTORY / "reference.wav"]
+    actual, expected = fit_model().decision_function(clips)
+    assert_allclose(actual, expected, atol=1e-3 * expected.std())
 
 
 def test_find_unusable_lists_the_unusable_files_without_output(capfd):

@@ -9,7 +9,14 @@ from numpy.testing import assert_allclose, assert_array_equal
 from fishervoice import Clip, UnreadableAudioError, make_pipeline
 from fishervoice.audio import as_source, load, read_waveforms, resample
 from fishervoice.audio.decoding import _decoder
-from tests.fixtures import QUICK_SETTINGS, RATE, cosine_similarity, get_sample_files, load_speech
+from tests.fixtures import (
+    QUICK_SETTINGS,
+    RATE,
+    cosine_similarity,
+    get_sample_files,
+    get_small_model,
+    load_speech,
+)
 
 
 @pytest.mark.parametrize("rate", [8000, 11025, 22050, 44100, 96000, 44100.5])
@@ -27,8 +34,24 @@ def test_features_do_not_depend_on_gain_or_dc_offset(gain, offset):
     assert cosine_similarity((load_speech() * gain + offset, RATE), (load_speech(), RATE)) > 0.99
 
 
-def test_resampling_a_dc_offset_adds_no_transient():
-    assert_allclose(resample(np.full(4000, 0.5, np.float32), 16000, 8000), 0.5, atol=1e-6)
+@pytest.mark.parametrize("rate", [6000, 16000, 44100, 44100.5])
+@pytest.mark.parametrize("offset", [0.001, -0.5])
+def test_resampling_equals_soxr_but_a_dc_offset_adds_no_transient(rate, offset):
+    samples = np.random.default_rng(0).normal(0, 0.1, 9001).astype(np.float32)
+    expected = resample(samples, rate, 8000)
+    assert_allclose(expected[200:-200], soxr.resample(samples, rate, 8000)[200:-200], atol=1e-5)
+    for actual in resample(samples + offset, rate, 8000), load((samples + offset, rate), 8000):
+        assert_allclose(actual, expected + offset, atol=1e-6)
+
+
+@pytest.mark.parametrize("offset", [0.001, 0.1, -0.4])
+@pytest.mark.parametrize("silence", [(0, 0), (0, 200), (380, 220), (8000, 8000)], ids=str)
+def test_a_dc_offset_changes_no_frame_next_to_digital_silence(offset, silence):
+    samples = np.pad(load_speech()[8000:30000], silence)
+    expected, actual = get_small_model()["mfcc"].transform(
+        [(samples, RATE), (samples + offset, RATE)]
+    )
+    assert_allclose(actual, expected, atol=0.02)
 
 
 def test_long_digital_silence_is_ignored():
@@ -88,7 +111,7 @@ def test_a_span_is_a_slice_whatever_the_block_size(start, length, channel, block
         patch.setattr(_decoder, "BLOCK_SIZE", block_size)
         assert_array_equal(load(clip, 8000), expected)
         for rate in 6000, 11025:
-            whole = soxr.resample(samples[:, channel], 8000, rate)
+            whole = resample(samples[:, channel], 8000, rate)
             expected = whole[round(clip.start * rate) : round(clip.end * rate)]
             assert_allclose(load(clip, rate), expected, atol=1e-5)
 
