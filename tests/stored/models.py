@@ -28,10 +28,11 @@ EXTRAS = {"whisper": "huggingface_hub", "pocketsphinx": "pocketsphinx"}
 # edges of the speech regions.
 TOLERANCE = 1e-4
 DISCRETE_TOLERANCE = 5e-2
-# Format 2's outputs come from libsndfile's Opus decoder, whose samples differ from FFmpeg's by
-# about 0.3%.
+# The outputs of formats 1 and 2 come from libsndfile's Opus decoder, whose samples differ from
+# FFmpeg's by about 0.3%.
 FORMAT_2_TOLERANCE, FORMAT_2_DISCRETE_TOLERANCE = 0.1, 0.3
-MIN_CORRELATION, FORMAT_1_TOLERANCE = 0.99, 0.3
+MIN_CORRELATION, FORMAT_1_TOLERANCE = 0.97, 0.5
+FORMAT_1_TIE_TOLERANCE = 0.1
 
 
 @cache
@@ -142,7 +143,9 @@ def assert_same_outputs(model, path):
         scores = [np.ravel(outputs["scores"]) for outputs in (actual, expected)]
         assert np.corrcoef(scores)[0, 1] > MIN_CORRELATION, path.stem
         np.testing.assert_allclose(*scores, 0, FORMAT_1_TOLERANCE * np.std(scores[1]))
-        assert actual["languages"] == expected["languages"], path.stem
+        gaps = np.diff(np.sort(expected["scores"])[:, -2:])[:, 0]
+        is_equal = np.array(actual["languages"]) == expected["languages"]
+        assert is_equal[gaps > FORMAT_1_TIE_TOLERANCE * np.std(scores[1])].all(), path.stem
         return
     settings = model.get_params().items()
     discrete = any(
