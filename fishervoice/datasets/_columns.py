@@ -3,8 +3,10 @@
 import re
 from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
-from ._table import Table, normalize_column_name, read_table
+from ._records import FRAME_NAME, convert_frame, is_json, parse_json_table
+from ._table import Table, normalize_column_name, parse_table, read_lines
 
 type _ColumnNames = Mapping[str, str | None]
 
@@ -37,28 +39,56 @@ SIDE_CHANNELS = {"a": 0, "b": 1, "left": 0, "right": 1}
 
 
 def read_list_table(
-    file: Path, names: dict[str, str | None], encoding: str
+    source: Any, names: dict[str, str | None], encoding: str
 ) -> tuple[Table, dict[str, int]]:
-    """Return a list's table, and the column index of each role. `names` overrides the inference."""
+    """Return the table of a `Path` or a data frame, and the column index of each role.
+
+    `names` overrides the inference.
+    """
     if unknown_roles := names.keys() - set(_ROLES):
         raise ValueError(f"columns has the keys {sorted(unknown_roles)}; expected any of {_ROLES}.")
     if names.get("duration") and names.setdefault("end", None):
         raise ValueError("columns names both 'end' and 'duration'; pass only one.")
-    table = read_table(
-        file,
-        lambda row: all(_match_columns(role, row, names) for role in _REQUIRED_ROLES),
-        f"the columns {[names.get(role, role) for role in _REQUIRED_ROLES]}. Add one, or name the "
-        "list's own columns, as in columns={'path': 'recording', 'language': 'label'}.",
-        encoding,
+
+    def is_header(row: list[str]) -> bool:
+        row_names = _add_nemo_names(row, names)
+        return all(_match_columns(role, row, row_names) for role in _REQUIRED_ROLES)
+
+    expected = (
+        f"the columns {[names.get(role, role) for role in _REQUIRED_ROLES]}. Add them, or name the "
+        "list's own columns, as in columns={'path': 'recording', 'language': 'label'}."
     )
-    indices, rows = _find_columns(table.header, names, file), list(table.rows)
+    if not isinstance(source, Path):
+        table, source = convert_frame(source), FRAME_NAME
+    elif is_json(lines := read_lines(source, encoding)):
+        table = parse_json_table(lines, source)
+    else:
+        table = parse_table(lines, source, is_header, expected)
+    if not is_header(table.header):
+        raise ValueError(f"{source} has {table.header}, but needs {expected}")
+    names = _add_nemo_names(table.header, names)
+    indices, rows = _find_columns(table.header, names, source), list(table.rows)
     candidates = [
         name
         for index, name in enumerate(table.header)
         if index not in indices.values() and any(_is_time_or_channel(row[index]) for _, row in rows)
     ]
-    _check_unread_columns(candidates, indices, names, file)
+    _check_unread_columns(candidates, indices, names, source)
     return table._replace(rows=rows), indices
+
+
+def _add_nemo_names(header: list[str], names: _ColumnNames) -> dict[str, str | None]:
+    """Return `names`, with NeMo's keys for the other roles if `header` is that of its manifests."""
+    keys, defaults = set(map(normalize_column_name, header)), {}
+    if "audiofilepath" in keys:
+        if not _match_columns("language", header, {}):
+            defaults["language"] = "source_lang" if "sourcelang" in keys else "label"
+        # Without an offset, the duration is that of the whole file.
+        if "offset" in keys and "start" not in names and not _match_columns("start", header, {}):
+            defaults["start"] = "offset"
+            if "duration" in keys and not _match_columns("end", header, names):
+                defaults["duration"] = "duration"
+    return {**defaults, **names}
 
 
 def _match_columns(role: str, header: list[str], names: _ColumnNames) -> list[int]:
@@ -77,7 +107,7 @@ def _match_columns(role: str, header: list[str], names: _ColumnNames) -> list[in
     ]
 
 
-def _find_columns(header: list[str], names: _ColumnNames, file: Path) -> dict[str, int]:
+def _find_columns(header: list[str], names: _ColumnNames, file: Path | str) -> dict[str, int]:
     """Return the column index of each role that the list has."""
     indices = {}
     for role in _ROLES:
@@ -94,12 +124,13 @@ def _find_columns(header: list[str], names: _ColumnNames, file: Path) -> dict[st
     return indices
 
 
-def _is_time_or_channel(cell: str) -> bool:
-    return cell.lower() in SIDE_CHANNELS or any(map(str.isdigit, cell))
+def _is_time_or_channel(cell: Any) -> bool:
+    text = "" if isinstance(cell, bytes | dict) else str(cell)  # those may hold audio
+    return text.lower() in SIDE_CHANNELS or any(map(str.isdigit, text))
 
 
 def _check_unread_columns(
-    unread_columns: list[str], indices: Mapping[str, int], names: _ColumnNames, file: Path
+    unread_columns: list[str], indices: Mapping[str, int], names: _ColumnNames, file: Path | str
 ) -> None:
     """Raise if an unread column is named like a span or a channel, which must not be ignored."""
     matches: dict[str, str] = {}

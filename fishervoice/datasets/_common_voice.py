@@ -6,7 +6,7 @@ from pathlib import Path
 from .._base import StrPath
 from ._corpus import Corpus, Entry, make_corpus
 from ._files import list_visible_paths, resolve_directory, resolve_path
-from ._table import normalize_column_name, read_table
+from ._table import normalize_column_name, parse_table, read_lines
 
 _SPONTANEOUS_PREFIX = "ss-corpus-"
 # Spontaneous Speech assigns a split only to validated recordings.
@@ -81,7 +81,8 @@ def _find_tables(directory: Path, scripted_name: str) -> list[Path]:
 def _iter_rows(file: Path, columns: list[str]) -> Iterator[tuple[str, dict[str, str]]]:
     """Yield each row's location and cells. `columns` are required; the first is the path."""
     required_names = [normalize_column_name(name) for name in columns]
-    table = read_table(
+    table = parse_table(
+        read_lines(file),
         file,
         lambda row: set(required_names) <= set(map(normalize_column_name, row)),
         f"the columns {columns}.",

@@ -47,7 +47,7 @@ class Entry(NamedTuple):
 
 
 def make_corpus(
-    entries: Iterable[Entry], source: Path, *, check_files: bool, conflict_hint: str = ""
+    entries: Iterable[Entry], source: Path | str, *, check_files: bool, conflict_hint: str = ""
 ) -> Corpus:
     """Validate a reader's entries and collect them into arrays.
 

@@ -6,22 +6,28 @@ import re
 from collections.abc import Callable, Iterable, Iterator
 from itertools import islice
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from ._files import AUDIO_SUFFIXES
 
 _DELIMITERS = "\t,;|"
 _MAX_TITLE_ROWS = 50
+# Binary tables by signature, with the pandas function that reads each.
+_BINARY_FORMATS = {
+    b"PAR1": ("a Parquet file", "read_parquet"),
+    b"ARROW1": ("an Arrow file", "read_feather"),
+    b"PK\3\4": ("a workbook or a ZIP archive", "read_excel"),
+}
 _NUMBER = re.compile(r"[+-]?(\d+([.,]\d*)?|[.,]\d+)([eE][+-]?\d+)?")
 _NUMBER_WITH_THOUSANDS_COMMA = re.compile(r"[1-9]\d{0,2},\d{3}")
 
 
 class Table(NamedTuple):
-    """A header, and each row's location and stripped cells, one per column."""
+    """A header, and each row's location and cells, one per column: stripped text, or any values."""
 
     header: list[str]
-    rows: Iterable[tuple[str, list[str]]]
-    delimiter: str
+    rows: Iterable[tuple[str, list[Any]]]
+    delimiter: str = ""
 
 
 def read_lines(file: Path, encoding: str = "utf-8") -> list[str]:
@@ -31,6 +37,14 @@ def read_lines(file: Path, encoding: str = "utf-8") -> list[str]:
     except OSError as error:
         raise ValueError(f"{file} cannot be read: {error.strerror}.") from None
     except UnicodeDecodeError as error:
+        for signature, (description, function) in _BINARY_FORMATS.items():
+            if error.object.startswith(signature):
+                raise ValueError(
+                    f"{file} is {description}. Pass it as a data frame: "
+                    f"read_list(pandas.{function}({str(file)!r}), root={str(file.parent)!r})."
+                ) from None
+        if error.object.startswith(b"\x1f\x8b"):
+            raise ValueError(f"{file} is compressed with gzip. Decompress it first.") from None
         row_number = error.object.count(b"\n", 0, error.start) + 1
         raise ValueError(
             f"{file}, row {row_number}: this is not {encoding} text. Save the file as UTF-8 "
@@ -40,11 +54,10 @@ def read_lines(file: Path, encoding: str = "utf-8") -> list[str]:
     return [line.removeprefix("\ufeff") for line in io.StringIO(text)]
 
 
-def read_table(
-    file: Path, is_header: Callable[[list[str]], bool], expected: str, encoding: str = "utf-8"
+def parse_table(
+    lines: list[str], file: Path, is_header: Callable[[list[str]], bool], expected: str
 ) -> Table:
-    """Read the table below the first row that `is_header` accepts, with any common delimiter."""
-    lines = read_lines(file, encoding)
+    """Parse the table below the first row that `is_header` accepts, with any common delimiter."""
     readers = {
         delimiter: csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
         for delimiter in _DELIMITERS
