@@ -71,7 +71,7 @@ def min_cavg(
     float
         From 0 to 0.5.
     """
-    trials = check_trials(y_true, llr, labels, out_of_set_prior)
+    trials = check_trials(y_true, llr, labels, out_of_set_prior, probability_fix=None)
     return Roc.from_trials(trials, balanced=True).compute_min_cost()
 
 
@@ -109,7 +109,7 @@ def min_cavg_by_pair(y_true: ArrayLike, llr: ArrayLike, labels: ArrayLike | None
     ndarray of shape (n_languages, n_languages)
         Rows and columns are as in :func:`cavg_by_pair`.
     """
-    trials = check_trials(y_true, llr, labels, allow_binary=False)
+    trials = check_trials(y_true, llr, labels, allow_binary=False, probability_fix=None)
     n_classes = len(trials.clip_counts)
     clip_counts = np.where(trials.clip_counts, trials.clip_counts, np.nan)[:, None]
     costs = np.full((n_classes - 1, n_classes - 1), np.nan)
@@ -175,7 +175,7 @@ def min_cllr(
     float
         From 0 to 1 bit. What :func:`cllr` has above it is lost to poor calibration.
     """
-    trials = check_trials(y_true, llr, labels, out_of_set_prior)
+    trials = check_trials(y_true, llr, labels, out_of_set_prior, probability_fix=None)
     return Roc.from_trials(trials, balanced=True).compute_min_cllr()
 
 
@@ -196,7 +196,9 @@ def multiclass_cllr(
     float
         In bits: 0 is perfect, and ``log2(n_languages)`` is the cost of uniform probabilities.
     """
-    trials = check_trials(y_true, log_likelihoods, labels, allow_binary=False)
+    trials = check_trials(
+        y_true, log_likelihoods, labels, allow_binary=False, probability_fix="np.log(p)"
+    )
     if trials.clip_counts[-1]:
         raise ValueError(
             f"Row {trials.class_indices.argmax()} of y_true is out of set, so it has no "
@@ -232,4 +234,5 @@ def eer(y_true: ArrayLike, llr: ArrayLike, labels: ArrayLike | None = None) -> f
     >>> eer([False, True, False, True], [1, 2, 3, 4])
     0.25
     """
-    return Roc.from_trials(check_trials(y_true, llr, labels), balanced=False).compute_eer()
+    trials = check_trials(y_true, llr, labels, probability_fix=None)
+    return Roc.from_trials(trials, balanced=False).compute_eer()

@@ -11,7 +11,7 @@ from ._plotting import LEGEND_STYLE, BarSeries, RowKey, add_bar_series, create_a
 from ._roc import Roc
 from ._scorer import compute_scores
 from ._text import escape_plot_text
-from ._trials import TARGET, Trials, check_trials, sum_weighted
+from ._trials import LLR_FROM_PROBABILITIES, TARGET, Trials, check_trials, sum_weighted
 
 
 class TrialDisplay:
@@ -20,6 +20,7 @@ class TrialDisplay:
     # The methods that replace `llr` in an estimator that has none.
     _fallback_methods: ClassVar[tuple[str, ...]] = ()
     _allow_binary: ClassVar[bool] = True
+    _probability_fix: ClassVar[str | None] = LLR_FROM_PROBABILITIES
     name: str | None
 
     @classmethod
@@ -48,7 +49,13 @@ class TrialDisplay:
         -------
         display
         """
-        trials = check_trials(y_true, llr, labels, allow_binary=cls._allow_binary)
+        trials = check_trials(
+            y_true,
+            llr,
+            labels,
+            allow_binary=cls._allow_binary,
+            probability_fix=cls._probability_fix,
+        )
         return cls(**cls._compute_values(trials) | {"name": name}).plot(ax, **style)
 
     @classmethod
@@ -137,6 +144,7 @@ class DetDisplay(TrialDisplay):
         The curve, its axes and their figure.
     """
 
+    _probability_fix = None
     _fallback_methods = ("decision_function", "predict_proba")
 
     def __init__(
@@ -280,6 +288,7 @@ class ConfusionDisplay(TrialDisplay):
         The axes and their figure.
     """
 
+    _probability_fix = None
     _fallback_methods = ("predict",)
     _allow_binary = False
 

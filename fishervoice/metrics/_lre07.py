@@ -103,7 +103,7 @@ def read_lre07(*files: StrPath) -> Any:
     (test, condition), spellings, segments, values = _parse_files(files)
     # In reverse, so that each target's first spelling is assigned last.
     labels = {key: unquote(spelling) for spelling, key in reversed(spellings.items())}
-    keys = sorted(labels, key=labels.__getitem__)
+    keys = sorted(labels, key=lambda key: labels[key])
     for segment, (_, indices) in segments.items():
         if len(indices) < len(keys):
             missing = labels[min(labels.keys() - indices.keys())]

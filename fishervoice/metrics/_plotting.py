@@ -51,7 +51,7 @@ def add_bar_series(
         for key, width in item.widths.items():
             total = width + item.stacked_widths.get(key, 0)
             maxima[key] = float(np.fmax(maxima.get(key, -1), total))
-    keys = sorted(maxima, key=maxima.__getitem__, reverse=True)[:max_rows] or [("no errors",)]
+    keys = sorted(maxima, key=lambda key: maxima[key], reverse=True)[:max_rows] or [("no errors",)]
 
     bar_height = 0.8 / len(all_series)
     for index, item in enumerate(all_series):

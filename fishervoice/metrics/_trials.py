@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 from .._base import Array, check_number, encode_values, find_indices, normalize_label, sum_by_class
 
 OUT_OF_SET_PRIOR = 0.2
+LLR_FROM_PROBABILITIES = "detection_llr(np.log(p))"
 TARGET, NONTARGET, OUT_OF_SET = range(3)
 
 
@@ -139,8 +140,12 @@ def check_trials(
     out_of_set_prior: float = OUT_OF_SET_PRIOR,
     *,
     allow_binary: bool = True,
+    probability_fix: str | None = LLR_FROM_PROBABILITIES,
 ) -> Trials:
-    """Validate the arguments that every metric takes."""
+    """Validate the arguments that every metric takes.
+
+    `probability_fix` converts probabilities to the metric's scores; None accepts them as they are.
+    """
     check_number("out_of_set_prior", out_of_set_prior, 0, 0.5, include_low=True)
     true_labels, codes = encode_column("y_true", y_true)
     languages, scores = _align_columns(llr, labels, true_labels)
@@ -157,6 +162,12 @@ def check_trials(
     if np.isnan(scores).any():
         row, column = np.argwhere(np.isnan(scores))[0]
         raise ValueError(f"The score in row {row} for {languages[column + is_binary]!r} is NaN.")
+    # Scores of only 0 and 1 are decisions. LLRs that accept every trial do not occur otherwise.
+    if probability_fix and scores.min() >= 0 and scores.max() <= 1 and (scores % 1).any():
+        raise ValueError(
+            "The scores all lie between 0 and 1, as probabilities do, but this metric needs "
+            f"logarithms. For probabilities p with one column per language, pass {probability_fix}."
+        )
     class_indices = _find_class_indices(true_labels, languages)[codes]
     trials = Trials(scores, class_indices, languages, out_of_set_prior)
     if is_binary and not trials.clip_counts[:2].all():

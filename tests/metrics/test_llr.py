@@ -4,6 +4,7 @@ from hypothesis import given, settings, strategies as st
 from hypothesis.extra.numpy import arrays
 from numpy.testing import assert_allclose
 
+from fishervoice import metrics
 from fishervoice.metrics import detection_llr
 
 
@@ -44,3 +45,19 @@ def test_extreme_values_do_not_overflow():
 def test_invalid_input_raises(scores, priors, message):
     with pytest.raises(ValueError, match=message):
         detection_llr(scores, priors)
+
+
+@pytest.mark.parametrize("total", [1, 0.8], ids=["closed set", "open set"])
+def test_probabilities_are_an_error_where_logarithms_are_needed(total):
+    y, p = [0, 1, 2] * 2, total * np.tile(0.1 + 0.7 * np.eye(3), (2, 1))
+    functions = [metrics.cavg, metrics.cllr, metrics.cavg_by_pair, metrics.evaluation_report]
+    functions.append(lambda y, llr: metrics.compare_systems(y, llr, llr))
+    for function in functions:
+        with pytest.raises(ValueError, match=r"pass detection_llr\(np\.log\(p\)\)"):
+            function(y, p)
+    with pytest.raises(ValueError, match="as probabilities do"):
+        metrics.cllr([0, 1], [0.2, 0.9])
+    with pytest.raises(ValueError, match=r"pass np\.log\(p\)"):
+        metrics.multiclass_cllr(y, p)
+    assert metrics.cavg(y, detection_llr(np.log(p))) == metrics.cavg(y, p > 0.5) == 0
+    assert metrics.eer(y, p) == metrics.min_cavg(y, p) == metrics.min_cllr(y, p) == 0
