@@ -27,7 +27,7 @@ def test_unusable_clips_fill_the_error_column_and_stop_nothing(verifier, n_jobs)
         paths[2],
     ]
     with count_decodings() as read:
-        table = copy(verifier).set_params(n_jobs=n_jobs).identify_clips(iter(clips))
+        table = copy(verifier).set_params(n_jobs=n_jobs).identify_clips(clips)
     assert read.call_count == 6
     assert list(pd.DataFrame(table)) == [
         "clip",
