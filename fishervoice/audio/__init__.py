@@ -31,9 +31,9 @@ from ._read import (
     stream_waveforms as stream_waveforms,
 )
 from ._regions import (
+    crop_regions as crop_regions,
     extract_regions as extract_regions,
     get_full_region as get_full_region,
-    subsample_regions as subsample_regions,
     sum_durations as sum_durations,
 )
 from ._samples import as_float as as_float, mix_channels as mix_channels, resample as resample

@@ -1,12 +1,8 @@
 """Speech regions: sorted, disjoint start and end times in seconds, of shape (n_regions, 2)."""
 
-import math
-
 import numpy as np
 
 from .._base import Array
-
-_WINDOW_DURATION = 3  # long enough for a phrase, short enough to sample many speakers
 
 
 def get_full_region(samples: Array, rate: float) -> Array:
@@ -32,13 +28,3 @@ def crop_regions(regions: Array, offset: float, duration: float) -> Array:
     bounds = np.clip(np.array([offset, offset + duration]) - preceding, 0, lengths[:, None])
     cropped: Array = (regions[:, :1] + bounds)[bounds[:, 1] > bounds[:, 0]]
     return cropped
-
-
-def subsample_regions(regions: Array, max_duration: float) -> Array:
-    """Return evenly spaced windows of `regions` that last at most `max_duration` in all."""
-    total_duration = sum_durations(regions)
-    if total_duration <= max_duration:
-        return regions
-    count = math.ceil(max_duration / _WINDOW_DURATION)
-    offsets = (np.arange(count) * total_duration + (total_duration - max_duration) / 2) / count
-    return np.vstack([crop_regions(regions, offset, max_duration / count) for offset in offsets])

@@ -73,7 +73,7 @@ class ClipStage(TransformerMixin, CachingStage):
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
         if "cache_key" not in vars(cls):
-            cls.cache_key = "" if cls.__module__.startswith("fishervoice.") else uuid4().hex
+            cls.cache_key = uuid4().hex
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Choose `analysis_rate_`: the highest up to `analysis_rate` that all clips cover."""

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._base import Array
-from ..audio import sum_durations
+from ..audio import crop_regions, sum_durations
 
 
 def select_windows(regions: Array, window_duration: float, max_duration: float) -> list[Array]:
@@ -19,15 +19,7 @@ def select_windows(regions: Array, window_duration: float, max_duration: float) 
     duration = min(total_duration, max_duration)
     count = math.ceil(duration / window_duration)
     offsets = (np.arange(count) * total_duration + (total_duration - duration) / 2) / count
-    return [_crop_regions(regions, offset, duration / count) for offset in offsets]
-
-
-def _crop_regions(regions: Array, offset: float, duration: float) -> Array:
-    lengths = regions[:, 1] - regions[:, 0]
-    preceding = (np.cumsum(lengths) - lengths)[:, None]
-    bounds = np.clip(np.array([offset, offset + duration]) - preceding, 0, lengths[:, None])
-    cropped: Array = (regions[:, :1] + bounds)[bounds[:, 1] > bounds[:, 0]]
-    return cropped
+    return [crop_regions(regions, offset, duration / count) for offset in offsets]
 
 
 def _order_by_distance(count: int) -> list[int]:

@@ -77,6 +77,8 @@ class MFCCFeaturizer(ClipStage):
     39
     """
 
+    cache_key = "mfcc"  # every key also covers this package's source
+
     def __init__(
         self,
         *,

@@ -14,10 +14,10 @@ from sklearn.utils import check_consistent_length, check_random_state, column_or
 from .._base import Array, encode_labels, find_indices, normalize_label
 from ..calibration import COHORT_KEY, BackEnd, LogisticFusion, assign_folds
 from ..classifiers import CosineClassifier, cross_fit_classifier
-from ..execution import apply_function
+from ..execution import apply_function, overrides_transform
 from ..pipeline import add_variants, flatten_steps, replace_steps, unfreeze
 from ._cohort import extend_cohort
-from ._scoring import ClipScorer, overrides_transform
+from ._scoring import ClipScorer
 from ._speakers import impute_speakers, mask_single_speakers
 from ._subsystems import Subsystems
 

@@ -16,6 +16,7 @@ from ..execution import (
     ErrorPolicy,
     FrameStage,
     map_clips,
+    overrides_transform,
 )
 from ..pipeline import flatten_steps, unfreeze
 from ._subsystems import Chains, Subsystems, score_chains
@@ -28,11 +29,6 @@ def score_data(subsystems: Subsystems, data: Any) -> ClipScores:
     """Return the fitted subsystems' scores for input of any form, with a nominal duration."""
     scores = score_chains({name: flatten_steps(item) for name, item in subsystems.items()}, data)
     return ClipScores(scores, np.full(len(next(iter(scores.values()))), NOMINAL_DURATION))
-
-
-def overrides_transform(step: Any) -> bool:
-    """Return whether a user's subclass has a `transform` that its clip function would bypass."""
-    return not type(step).transform.__module__.startswith("fishervoice.")
 
 
 class ScoredBatch(NamedTuple):

@@ -1,5 +1,6 @@
 """Each clip's speaker index: as given, or from clustering similar voices."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,7 @@ from scipy.sparse import issparse
 lazy from scipy.cluster.hierarchy import cut_tree, linkage
 lazy from sklearn.metrics import pairwise_distances_argmin
 
-from .._base import Array, encode_values
+from .._base import Array, compute_digest, encode_values
 from ..audio import Clip, extract_regions
 from ..execution import ClipFunction, ClipList
 
@@ -63,7 +64,9 @@ def _compute_voice_profile(samples: Array, sample_rate: float, speech_regions: A
     return np.concatenate([loud - loud.mean(), (quiet - loud.mean()) / 2])
 
 
-VOICE_PROFILE = ClipFunction(_compute_voice_profile, 8000, "voice profile".__str__, stack=True)
+VOICE_PROFILE = ClipFunction(
+    _compute_voice_profile, 8000, partial(compute_digest, "voice profile"), stack=True
+)
 
 
 def get_dense_vectors(data: Any) -> Array | None:

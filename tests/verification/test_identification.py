@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 import fishervoice as fv
-from fishervoice.audio import subsample_regions, sum_durations
+from fishervoice.audio import sum_durations
 from tests.fixtures import count_decodings, get_sample_files
 
 NOISE = np.random.default_rng(0).normal(size=16000), 8000
@@ -73,14 +73,6 @@ def test_a_long_clip_is_scored_on_windows_from_all_its_speech(verifier, make_spe
     assert table["speech_duration"][0] > 150
     whole = verifier.identify_clips([clip], max_speech_duration=None)
     assert whole["probability"][0] == pytest.approx(verifier.predict_proba([clip]).max())
-
-
-def test_windows_are_evenly_spaced_in_speech_time():
-    regions = np.array([[0.0, 5.0], [100.0, 115.0]])
-    np.testing.assert_allclose(
-        subsample_regions(regions, 6), [[3.5, 5], [100, 101.5], [108.5, 111.5]]
-    )
-    assert subsample_regions(regions, 20) is regions
 
 
 def test_flipped_labels_are_ranked_first(draw_vectors):
