@@ -13,13 +13,17 @@ from ._table import Table
 
 FRAME_NAME = "The data frame"
 # Numbers keep their spelling, as in a CSV file. pandas writes NaN for a missing value.
-_DECODER = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=lambda _: None)
+_DECODER = json.JSONDecoder(
+    parse_int=str, parse_float=str, parse_constant=lambda text: None if text == "NaN" else text
+)
 _OBJECT_START = re.compile(r"[^\s,\[\]]")  # after the punctuation of an array
 
 
 def is_json(lines: list[str]) -> bool:
-    """Return whether `lines` start with a JSON object, or with an array of them."""
-    head = "".join("".join(lines[:50]).split())
+    """Return whether `lines` start with a JSON object, or with an array of them, after any comments."""
+    head = "".join(
+        "".join(line.split()) for line in lines[:50] if not line.startswith(("//", "#", "`"))
+    )
     return head.removeprefix("[").startswith(('{"', "{'"))
 
 

@@ -75,6 +75,8 @@ def test_columns_override_the_nemo_keys(write_file, expected):
     ("text", "message"),
     [
         (CLEAN[:-9], "row 3: this is not valid JSON"),
+        ("// exported today\n" + CLEAN, "row 1: this is not valid JSON"),
+        (CLEAN.replace("2.25", "Infinity"), "row 2: the start 'Infinity' is not a decimal number"),
         (str(RECORDS[0]), "row 1: this is not valid JSON"),
         (CLEAN + '\n"text"', "row 5: expected a JSON object"),
         (CLEAN.replace('"nan"', '["a", "b"]'), "row 2: the language must be text .* a list"),
@@ -84,7 +86,7 @@ def test_columns_override_the_nemo_keys(write_file, expected):
         (CLEAN.replace("2.25", "-1"), "row 2: .*start"),
         (gzip.compress(CLEAN.encode(), mtime=0), "compressed with gzip"),
     ],
-    ids=range(9),
+    ids=lambda value: str(value)[-20:],
 )
 @pytest.mark.usefixtures("expected")
 def test_errors_name_the_row_and_cause(text, message, write_file):

@@ -41,7 +41,7 @@ def open_joined(file: ByteRange, stack: ExitStack) -> Decoder | None:
     parts = _PARTS.acquire_item(file.compute_key(), lambda: _find_parts(file, signature), stack)
     if len(parts) == 1:
         return None
-    failed_bytes = {}
+    failed_bytes: dict[tuple[int, int], int] = {}
 
     def read_part(part: tuple[int, int], start: int, stop: int) -> Iterator[Array]:
         try:
