@@ -20,7 +20,7 @@ _OBJECT_START = re.compile(r"[^\s,\[\]]")  # after the punctuation of an array
 
 
 def is_json(lines: list[str]) -> bool:
-    """Return whether `lines` start with a JSON object, or with an array of them, after any comments."""
+    """Return whether `lines` start with a JSON object or an array of them, after any comments."""
     head = "".join(
         "".join(line.split()) for line in lines[:50] if not line.startswith(("//", "#", "`"))
     )

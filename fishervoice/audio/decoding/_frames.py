@@ -16,7 +16,8 @@ from ._timeline import Timeline
 _RESYNCHRONIZING_FORMATS = ("mp3", "aac", "flac", "ogg", "matroska")
 _PACKET_OVERHEAD_BYTES = 16
 MAX_PADDING_BYTES = 2**14
-# Frames are checked and copied in groups, which is faster than one by one.
+_MAX_FIFO_SAMPLES = 2**14  # a FIFO copies itself as it grows
+# Timestamps are checked for groups of frames, which is faster than one by one.
 _GROUP_SIZE = 16
 # Contiguous frames, and whether a packet near them failed to decode.
 type FrameGroup = tuple[Sequence[Any], bool]
@@ -88,49 +89,51 @@ class FrameReader:
         return 1 - self.decoded_bytes / total_bytes if total_bytes > 0 else 0
 
 
-def _get_format(frame: Any) -> tuple[str, int, int]:
-    return frame.format.name, frame.layout.nb_channels, frame.sample_rate
-
-
 class FrameBuffer:
     """Frames in the sample format of `template`, at one sample rate and channel count."""
 
     def __init__(self, template: Any, rate: int, channel_count: int) -> None:
         self.channel_count, self.sample_count = channel_count, 0
-        sample_format = template.format
-        self._key = sample_format.name, channel_count, rate
-        plane_count = channel_count if sample_format.is_planar else 1
-        self._planes = [bytearray() for _ in range(plane_count)]
-        self._sample_bytes = sample_format.bytes * channel_count // plane_count
+        has_layout = template.layout.nb_channels == channel_count
+        self._layout = template.layout if has_layout else f"{channel_count}c"
+        self._format, self._rate = template.format, rate
+        self._arrays: list[Array] = []
+        # A FIFO checks and copies frames faster than Python. Its first frame sets its format; since
+        # that has no time base, it ignores timestamps.
+        self._fifo, first_frame = av.AudioFifo(), av.AudioFrame(self._format, self._layout, 1)
+        first_frame.sample_rate = rate
+        self._fifo.write(first_frame)
+        self._empty = self._read_fifo()[:, :0]
         self.resampler: Any = None
         self._resampler_key: object = None
 
+    def _read_fifo(self) -> Array:
+        samples: Array = self._fifo.read().to_ndarray()
+        return samples if self._format.is_planar else samples.reshape(-1, self.channel_count).T
+
+    def _convert_frame(self, frame: Any) -> Any:
+        if self._resampler_key != (key := (frame.sample_rate, frame.layout, frame.format.name)):
+            self.resampler = av.AudioResampler(self._format, self._layout, self._rate)
+            self._resampler_key = key
+        return self.resampler.resample(frame)
+
     def append_frames(self, frames: Sequence[Any]) -> int:
         """Append `frames`, and return the number of samples that they added."""
-        key, plane_count = _get_format(frames[0]), len(self._planes)
-        if len(frames) == 1 and key != self._key:
-            if key != self._resampler_key:
-                name, channel_count, rate = self._key
-                self.resampler = av.AudioResampler(name, f"{channel_count}c", rate)
-                self._resampler_key = key
-            return sum(self.append_frames([frame]) for frame in self.resampler.resample(frames[0]))
-        sample_count: int = sum([frame.samples for frame in frames])
-        byte_count = sample_count * self._sample_bytes
-        sources = [plane for frame in frames for plane in frame.planes]
-        contents = [b"".join(sources[index::plane_count]) for index in range(plane_count)]
-        if len(frames) > 1 and (
-            not key == _get_format(frames[-1]) == self._key
-            or any(len(content) != byte_count for content in contents)  # a plane may be padded
-        ):
-            return sum(self.append_frames([frame]) for frame in frames)
-        for plane, content in zip(self._planes, contents, strict=True):
-            plane += content[:byte_count]
-        self.sample_count += sample_count
-        return sample_count
+        write, previous_count = self._fifo.write, self._fifo.samples
+        for frame in frames:
+            try:
+                write(frame)
+            except ValueError:  # another format
+                for converted in self._convert_frame(frame):
+                    write(converted)
+        added_count: int = self._fifo.samples - previous_count
+        self.sample_count += added_count
+        if previous_count + added_count > _MAX_FIFO_SAMPLES:
+            self._arrays.append(self._read_fifo())
+        return added_count
 
     def pop_samples(self) -> Array:
         """Remove and return all samples, with the shape (n_samples, n_channels)."""
-        dtype = av.audio.frame.format_dtypes[self._key[0]]
-        planes = [np.frombuffer(plane, dtype) for plane in self._planes]
-        self._planes = [bytearray() for _ in planes]
-        return np.stack(planes).T if len(planes) > 1 else planes[0].reshape(-1, self.channel_count)
+        remainder = self._read_fifo() if self._fifo.samples else self._empty
+        samples, self._arrays = np.concatenate([*self._arrays, remainder], axis=1).T, []
+        return samples
