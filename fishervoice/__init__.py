@@ -16,6 +16,7 @@ from .calibration import (
     LanguageSelection,
     LogisticFusion,
     OpenSetCalibration,
+    ScaleCalibration,
 )
 from .classifiers import (
     CosineClassifier,
@@ -26,11 +27,23 @@ from .classifiers import (
 from .execution import Cache
 from .features import MFCCFeaturizer
 from .metrics import cavg_scorer
-from .neural import WhisperEmbedding
+from .neural import TransformersEmbedding, WhisperEmbedding
 from .phonotactics import CTCTokenizer, HMMTokenizer, NGramVectorizer, PocketsphinxTokenizer
 from .pipeline import SpeechPipeline
-from .recipes import get_language_names, load_pretrained, make_pipeline, make_verifier
-from .segmentation import LanguageStream, Segment, TimelineDisplay, write_segments
+from .pretrained import (
+    PretrainedClassifier,
+    PretrainedEmbedding,
+    get_language_names,
+    get_language_table,
+)
+from .recipes import load_pretrained, make_pipeline, make_verifier
+from .segmentation import (
+    LanguageStream,
+    Segment,
+    TimelineDisplay,
+    summarize_segments,
+    write_segments,
+)
 from .subspace import IVectorExtractor, NMFVoice, SessionCompensator, TwoDFisherVoice
 from .ubm import MapSupervector, UBMMapSupervector, UBMStatistics
 from .vad import VoiceActivityDetector
@@ -64,10 +77,14 @@ __all__ = [
     "NoSpeechError",
     "OpenSetCalibration",
     "PocketsphinxTokenizer",
+    "PretrainedClassifier",
+    "PretrainedEmbedding",
+    "ScaleCalibration",
     "Segment",
     "SessionCompensator",
     "SpeechPipeline",
     "TimelineDisplay",
+    "TransformersEmbedding",
     "TwoDFisherVoice",
     "UBMMapSupervector",
     "UBMStatistics",
@@ -79,10 +96,12 @@ __all__ = [
     "datasets",
     "find_label_issues",
     "get_language_names",
+    "get_language_table",
     "load_pretrained",
     "make_pipeline",
     "make_verifier",
     "metrics",
+    "summarize_segments",
     "verification",
     "write_segments",
 ]

@@ -17,6 +17,8 @@ from sklearn.utils.validation import check_is_fitted
 import fishervoice as fv
 from fishervoice.calibration import CalibrationStep
 from tests.fixtures import get_sample_arrays
+from tests.neural.checkpoints import write_random_encoder
+from tests.pretrained.simulation import draw_embeddings
 
 # For each estimator: a small instance, and what it takes.
 CASES = {
@@ -38,30 +40,36 @@ CASES = {
     "LanguageVerifier": (fv.make_verifier(M=4).set_params(estimator__max_rows=16), "clips"),
     "PocketsphinxTokenizer": (fv.PocketsphinxTokenizer(), "few clips"),
     "WhisperEmbedding": (fv.WhisperEmbedding("openai/whisper-tiny"), "few clips"),
+    "PretrainedEmbedding": (fv.PretrainedEmbedding("openai/whisper-base"), "few clips"),
+    "PretrainedClassifier": (fv.PretrainedClassifier(), "embeddings"),
+    "TransformersEmbedding": (fv.TransformersEmbedding(), "few clips"),
     "CTCTokenizer": (fv.CTCTokenizer(), "few clips"),
     "BackEnd": (fv.BackEnd([["a"]], [np.arange(4)]), "scores"),
     "LogisticFusion": (fv.LogisticFusion([np.arange(4)]), "scores"),
     "AnchorFusion": (fv.AnchorFusion(), "scores"),
     "DetectorCalibration": (fv.DetectorCalibration(), "scores"),
     "OpenSetCalibration": (fv.OpenSetCalibration(), "scores"),
-    "CohortCalibration": (fv.CohortCalibration(), "cohort scores"),
+    "ScaleCalibration": (fv.ScaleCalibration(), "scores"),
     "LanguageSelection": (fv.LanguageSelection(np.arange(3), [0, 2], [0, 0.6, 0, 0.4]), "scores"),
 }
 EXTRAS = {
     "PocketsphinxTokenizer": "pocketsphinx",
     "CTCTokenizer": "transformers",
+    "TransformersEmbedding": "transformers",
 }
-SLOW = {*EXTRAS, "WhisperEmbedding"}
+SLOW = {*EXTRAS, "WhisperEmbedding", "PretrainedEmbedding"}
 METHODS = "transform", "decision_function", "predict", "predict_proba", "llr"
 
 
 @cache
 def make_input(kind):
     """Return input of this kind, and its languages."""
-    if kind.endswith("scores"):
+    if kind == "embeddings":
+        y = np.array(["de", "es", "xx"] * 2)
+        return draw_embeddings(y), y
+    if kind == "scores":
         rng, y = np.random.default_rng(0), np.arange(48) % 4
-        scores = np.tile(2 * np.eye(4)[y], 3 if kind == "cohort scores" else 1)
-        scores += rng.normal(size=scores.shape)
+        scores = 2 * np.eye(4)[y] + rng.normal(size=(len(y), 4))
         return np.column_stack([scores, rng.uniform(1, 20, len(y))]), y
     clips, languages, _ = get_sample_arrays()
     rows = np.arange(0, 24, 8 if kind == "few clips" else 2)
@@ -131,6 +139,9 @@ def case(request, tmp_path_factory):
 
         save_phone_model(directory := tmp_path_factory.mktemp("checkpoint"), seed=0)
         estimator = clone(estimator).set_params(checkpoint=str(directory))
+    if request.param == "TransformersEmbedding":
+        directory = write_random_encoder(tmp_path_factory.mktemp("checkpoint"))
+        estimator = clone(estimator).set_params(checkpoint=str(directory))
     return Case(estimator, kind)
 
 
@@ -144,6 +155,7 @@ def test_every_public_estimator_has_a_case():
     modules = [fv.audio, fv.datasets, fv.metrics, fv.verification]
     public = [getattr(m, name) for m in (fv, *modules) for name in getattr(m, "__all__", ())]
     estimators = {cls for cls in list_subclasses(BaseEstimator) if cls in public}
+    estimators.remove(fv.CohortCalibration)  # it has no fit; see tests/stored
     assert {cls.__name__: cls for cls in estimators} == {
         name: type(estimator) for name, (estimator, _) in CASES.items()
     }

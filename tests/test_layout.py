@@ -15,7 +15,7 @@ ROOT = Path(fishervoice.__file__).parent
 LAYERS = [
     *("_base", "audio", "vad", "execution", "features", "ubm", "subspace", "neural"),
     *("phonotactics", "classifiers", "pipeline", "metrics", "calibration", "segmentation"),
-    *("verification", "datasets", "recipes"),
+    *("verification", "datasets", "pretrained", "recipes"),
 ]
 # `fishervoice.audio` exports these documented names lazily.
 REEXPORTS = {f"fishervoice.execution.{name}" for name in ("Frames", "find_unusable", "load")}

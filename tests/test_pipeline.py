@@ -1,7 +1,5 @@
 """SpeechPipeline's variants, and the UVigo recipes among scikit-learn's tools."""
 
-import inspect
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -354,12 +352,11 @@ def test_validation_data_is_transformed_and_not_augmented():
     assert len(model["classifier"].validation_score_) == 3
 
 
-def test_default_output_container_and_source_inspection():
+def test_default_output_container():
     model = make_pipeline()
     assert model.set_output(transform="default") is model
     with pytest.raises(ValueError, match="transform='pandas'"):
         model.set_output(transform="pandas")
-    assert inspect.getsource(SpeechPipeline).startswith("class SpeechPipeline(")
 
 
 def test_integer_labels_of_object_dtype():

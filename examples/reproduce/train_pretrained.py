@@ -1,167 +1,224 @@
-"""Rebuild a bundled model of `load_pretrained`, on a CPU.
+"""Rebuild NAME.npz, the second stage of a model of `load_pretrained`, and print its accuracy.
 
-    python examples/reproduce/train_pretrained.py DATA_DIRECTORY NAME [--memory CACHE_DIRECTORY]
+    python examples/reproduce/train_pretrained.py DATA_DIRECTORY NAME CACHE_DIRECTORY
 
-DATA_DIRECTORY holds speech/ and sounds/, as FISHERVOICE_DATA does. docs/model-card.md describes the
-method. Embedding takes nearly all the time: minutes for base, and hours for large.
+It starts from the file of train_encoder_classifier.py, and "large" also from the model "small".
+docs/model-card.md describes the method. Embedding takes up to an hour or two on one core.
 """
 
-import argparse
-from pathlib import Path
-from typing import NamedTuple
+import json
+from functools import partial
 
-import joblib
 import numpy as np
-from pretrained_corpus import embed_clips
+from pretrained_corpus import (
+    TEST_LISTS,
+    embed_part,
+    parse_arguments,
+    partition_clips,
+    read_table,
+    resolve_checkpoint,
+)
 from scipy.optimize import minimize
-from scipy.special import log_softmax
+from scipy.special import log_softmax, softmax
+from sklearn.utils import Bunch
 
-from fishervoice import CosineClassifier, OpenSetCalibration, WhisperEmbedding
-from fishervoice.calibration._step import compute_duration_basis
-from fishervoice.classifiers._pretrained import POWER, WEIGHTS_DIRECTORY, PretrainedWeights
+from fishervoice import CosineClassifier, OpenSetCalibration, get_language_table
+from fishervoice.neural import embed_speech
+from fishervoice.pretrained import ENCODERS, compute_population_priors
+from fishervoice.pretrained._embedding import SETTLED_PROBABILITY
+from fishervoice.pretrained._weights import (
+    ANCHOR_KEYS,
+    QUANTIZATION_STEP,
+    WEIGHTS_DIRECTORY,
+    append_large_encoder,
+    build_encoder_classifier,
+    build_model,
+    read_arrays,
+    read_scale,
+)
 
-
-class Settings(NamedTuple):
-    checkpoint: str
-    revision: str
-    layers: tuple[int, int]
-    max_crops: int
-    between_weight: float
-
-
-MODELS = {
-    "base": Settings(
-        "openai/whisper-base", "e37978b90ca9030d5170a5c07aadb050351a65bb", (3, 5), 4, 0
-    ),
-    "small": Settings(
-        "openai/whisper-small", "973afd24965f72e36ca33b3055d56a652f456b4d", (6, 9), 4, 10
-    ),
-    "large": Settings(
-        "openai/whisper-large-v3-turbo",
-        "41f01f3fe87f28c78e2fbf8b568835947dd65ed9",
-        layers=(21, 24),
-        max_crops=1,
-        between_weight=10,
-    ),
-}
-N_COMPONENTS = 256
-SHRINKAGE = 0.65
-MAX_DURATION = 8.0  # seconds; few development clips are longer
-NUISANCE_LABEL = "nuisance"
+N_RECENT_CLIPS = 896  # 21 of each language
+N_LARGE_CLIPS = 64  # for two weights
+N_FOLDS = 3
+KNOTS = np.array([0.3, 1, 3, 8])  # seconds of speech
+ANCHOR_SHRINKAGE = 0.1
+MARGIN_FRACTION = 0.25  # half of the 0.5 of Gaussian logits, since each margin rests on 8 clips
+INITIAL_WEIGHTS = np.outer([28, 8, 16, 2, 0.5], np.ones(len(KNOTS)))
+N_WEIGHTS = len(INITIAL_WEIGHTS)
+PENALTY = 4  # keeps the weights near those values where there are few trials
+LOGITS = slice(-101, -2)
+CODES = get_language_table()["code"]
 
 
-def pool_crops(part):
-    """Return one compressed vector for each clip, and its language."""
-    compressed = np.copysign(np.abs(part.vectors) ** POWER, part.vectors)
-    starts = np.unique(part.clip_indices, return_index=True)[1]
-    weights = part.durations[:, None].astype(np.float32)
-    sums = np.add.reduceat(weights * compressed, starts)
-    return sums / np.add.reduceat(weights, starts), part.languages[starts]
+def select_rows(part, rows):
+    return Bunch(**{key: column[rows] for key, column in part.items()})
 
 
-def assemble_training_set(parts, development_languages):
-    """Return the vectors and labels of FLEURS and of the other corpora, in FLEURS's conditions."""
-    names = "fleurs", "development", "additional", "accented"
-    fleurs, development, additional, accented = (pool_crops(parts[name]) for name in names)
-    development = [column[np.isin(development[1], development_languages)] for column in development]
-    X, y = fleurs
-    means = {language: X[y == language].mean(axis=0) for language in np.unique(y)}
-
-    def compute_deviations(vectors, languages):
-        return vectors - np.array([means[language] for language in languages])
-
-    # Without this, a language with Common Voice clips attracts that corpus's other clips.
-    corpus_offset = compute_deviations(*development).mean(axis=0)
-    common_voice = np.vstack([development[0], additional[0]]) - corpus_offset
-    # Accents should enter the covariance and no mean, so they form a class that is then dropped.
-    deviations = compute_deviations(*accented) / 2**0.5
-    nuisance = X.mean(axis=0) + np.vstack([deviations, -deviations])
-    labels = np.concat([y, development[1], additional[1], [NUISANCE_LABEL] * len(nuisance)])
-    return np.vstack([X, common_voice, nuisance]), labels
+def join_parts(*parts):
+    return Bunch(**{key: np.concat([part[key] for part in parts]) for key in parts[0]})
 
 
-def fit_weights(X, y, embedding, between_weight):
-    """Return the uncalibrated weights of a classifier of compressed vectors."""
-    classifier = CosineClassifier(SHRINKAGE, n_components=N_COMPONENTS).fit(X, y)
-    classifier = classifier.select_classes(y[y != NUISANCE_LABEL])
-    # A few units vary greatly between languages, and would otherwise dominate every cosine.
-    variances = classifier.noise_variance_ + between_weight * classifier.means_.var(axis=0)
-    classifier.noise_variance_ = variances * np.mean(classifier.noise_variance_ / variances)
-    return PretrainedWeights.from_classifier(classifier, embedding)
+def embed_rows(name, data_directory, cache_directory, indexed_rows, cut):
+    """Return `embed_part` as `PretrainedEmbedding` scales it, with each language's index as `y`."""
+    embed = partial(embed_speech, resolve_checkpoint(name), ENCODERS[name].layers, name != "large")
+    part = embed_part(embed, data_directory, cache_directory / name, indexed_rows, [cut])
+    part.vectors[:, : ENCODERS[name].n_features] /= read_scale(name)
+    part.y = np.searchsorted(CODES, part.languages)
+    return part
 
 
-def cross_fit_scores(parts, embedding, between_weight):
-    """Score each development clip with a model that knows its language from FLEURS alone."""
-    vectors, languages = parts["development"].vectors, parts["development"].languages
-    folds, fold_scores = np.unique(languages, return_inverse=True)[1] % 2, []
-    for fold in 0, 1:
-        X, y = assemble_training_set(parts, languages[folds != fold])
-        weights = fit_weights(X, y, embedding, between_weight)
-        fold_scores.append(weights.build_classifier(embedding).decision_function(vectors))
-    return np.choose(folds[:, None], fold_scores)
+def read_tokens(name):
+    """Return each language's index among the decoder's logits, or -1."""
+    path = resolve_checkpoint(name).fetch_file("generation_config.json")
+    token_ids = json.loads(path.read_bytes())["lang_to_id"]
+    codes, first_id = get_language_table()["whisper_code"], min(token_ids.values())
+    return np.array([token_ids[f"<|{code}|>"] - first_id if code else -1 for code in codes])
 
 
-def compute_log_posteriors(scales, scores, durations):
-    basis = compute_duration_basis(durations, MAX_DURATION)
-    return log_softmax((basis @ scales)[:, None] * scores, axis=1)
+def fit_classifiers(name, anchors, recent):
+    """Return the arrays of an uncalibrated model whose means are updated with `recent`."""
+    prior = build_encoder_classifier(read_arrays(f"{name}-encoder"))
+    encoder = prior.add_classes(recent.vectors[:, : prior.n_features_in_], recent.y)
+    changes = encoder.means_.copy()
+    changes[np.isin(encoder.classes_, prior.classes_)] -= prior.means_
+    anchor = CosineClassifier(ANCHOR_SHRINKAGE).fit(anchors.vectors[:, LOGITS], anchors.y)
+    tokens, offsets = read_tokens(name), -anchor.center_
+    # A language that Whisper knows poorly has a low logit on its own clips, so it gets more.
+    rows = np.flatnonzero(tokens[anchor.classes_] >= 0)
+    margins = anchor.means_[rows, tokens[anchor.classes_[rows]]]
+    offsets[tokens[anchor.classes_[rows]]] -= MARGIN_FRACTION * (margins - margins.mean())
+    anchor = anchor.add_classes(recent.vectors[:, LOGITS], recent.y)
+    return {
+        "encoder_classes": encoder.classes_,
+        "encoder_mean_changes": np.rint(changes / QUANTIZATION_STEP).astype(np.int16),
+        "encoder_mean_errors": encoder.mean_errors_,
+        **{f"anchor_{key}": getattr(anchor, f"{key}_") for key in ANCHOR_KEYS},
+        "tokens": tokens,
+        "token_offsets": offsets,
+        "knots": KNOTS,
+        "weights": INITIAL_WEIGHTS,
+        "open_set_coef": np.zeros(3),
+    }
 
 
-def fit_calibration(scores, codes, durations):
-    """Return the scales for short and long speech, and the coefficients of the open set."""
+def cross_fit_sources(name, anchors, recent, trials, extend=lambda model: model):
+    """Score each trial with a model that has no `recent` clip of its language or speaker."""
+    folds = np.searchsorted(np.unique(recent.y), trials.y) % N_FOLDS
+    sources = []
+    for fold in range(N_FOLDS):
+        training = select_rows(recent, ~np.isin(recent.y, trials.y[folds == fold]))
+        model = extend(build_model(name, fit_classifiers(name, anchors, training)))
+        sources.append(model.score_sources(trials.vectors))
+    return np.choose(folds[:, None], sources)
 
-    def compute_loss(scales):
-        return -compute_log_posteriors(scales, scores, durations)[range(len(codes)), codes].sum()
 
-    scales = minimize(compute_loss, [30, 30], bounds=[(0, None)] * 2).x
-    log_posteriors = compute_log_posteriors(scales, scores, durations)
-    return scales, OpenSetCalibration().fit(log_posteriors, codes, durations).coef_
+def compute_loss(model, sources, trials):
+    """Return the cross-entropy, with the languages that Whisper lacks at their true fraction."""
+    lacks_token = model.tokens[trials.y] < 0
+    weights = np.where(lacks_token, np.mean(model.tokens < 0), np.mean(model.tokens >= 0))
+    weights /= np.bincount(lacks_token)[lacks_token.astype(int)]
+    log_posteriors = log_softmax(model.fuse_sources(sources, trials.vectors[:, -1]), axis=1)
+    return -np.average(log_posteriors[np.arange(len(trials.y)), trials.y], weights=weights)
 
 
-def train_model(name, parts, embedding):
-    between_weight, development = MODELS[name].between_weight, parts["development"]
-    X, y = assemble_training_set(parts, development.languages)
-    weights = fit_weights(X, y, embedding, between_weight)
-    scales, coef = fit_calibration(
-        cross_fit_scores(parts, embedding, between_weight),
-        np.searchsorted(weights.classes, development.languages),
-        development.durations,
-    )
-    weights = weights._replace(
-        calibration_scales=scales, open_set_coef=coef, max_duration=MAX_DURATION
-    )
-    np.savez_compressed(WEIGHTS_DIRECTORY / f"{name}.npz", **weights._asdict())
+def train_model(name, anchors, recent, trials):
+    """Return the arrays of a calibrated model, and the trials' held-out log-likelihoods."""
+    arrays = fit_classifiers(name, anchors, recent)
+    model, sources = build_model(name, arrays), cross_fit_sources(name, anchors, recent, trials)
 
-    test = parts["test"]
-    is_fleurs_only = ~np.isin(test.languages, development.languages)
-    for model in fit_weights(*pool_crops(parts["fleurs"]), embedding, between_weight), weights:
-        predictions = model.build_classifier(embedding).predict(test.vectors)
-        is_correct = predictions == test.languages
-        print(
-            f"{len(model.classes)} languages: {is_correct.mean():.1%} of the test clips, "
-            f"{is_correct[is_fleurs_only].mean():.1%} of those without development clips"
+    def unpack_values(values):
+        # Each log weight is linear in the log duration, plus one curve that all share.
+        offset, levels, slopes, curve = np.split(values, np.cumsum([1, N_WEIGHTS, N_WEIGHTS]))
+        logs = levels[:, None] + np.outer(slopes, np.log(KNOTS / KNOTS[-2])) + curve
+        weights = INITIAL_WEIGHTS * np.exp(logs)
+        return {"weights": weights, "token_offsets": np.exp(offset) * model.token_offsets}
+
+    def compute_objective(values):
+        loss = compute_loss(model._replace(**unpack_values(values)), sources, trials)
+        return loss + PENALTY * values @ values / len(trials.y)
+
+    start = np.zeros(1 + 2 * N_WEIGHTS + len(KNOTS))
+    fitted = unpack_values(minimize(compute_objective, start, method="L-BFGS-B", tol=1e-4).x)
+    scores = model._replace(**fitted).fuse_sources(sources, trials.vectors[:, -1])
+    open_set = OpenSetCalibration().fit(scores, trials.y, trials.vectors[:, -1])
+    return arrays | fitted | {"open_set_coef": open_set.coef_}, scores
+
+
+def prepend_large(embed_large, rows, part, scores, cut, limit=None):
+    """Return `part` with the large encoder's activations for its first `limit` unsettled clips."""
+    is_unsettled = softmax(scores, axis=1).max(axis=1) < SETTLED_PROBABILITY
+    indices = part.clip_indices[is_unsettled][:limit].tolist()
+    activations = np.zeros((len(scores), ENCODERS["large"].n_features), np.float32)
+    if indices:
+        large = embed_large([(index, rows[index]) for index in indices], cut)
+        activations[np.isin(part.clip_indices, large.clip_indices)] = large.vectors
+    return Bunch(**part | {"vectors": np.hstack([activations, part.vectors])})
+
+
+def fit_large_weights(small, anchors, recent, trials):
+    """Return the two weights that fuse `small` with the large encoder on the unsettled `trials`."""
+    extend = partial(append_large_encoder, weights=np.ones(2))
+    sources = cross_fit_sources("small", anchors, recent, trials, extend)
+
+    def compute_objective(values):
+        model = extend(small)._replace(large_weights=np.exp(values) / 2)
+        return compute_loss(model, sources, trials) + values @ values / len(trials.y)
+
+    return np.exp(minimize(compute_objective, np.zeros(2), method="L-BFGS-B").x) / 2
+
+
+def report_accuracy(description, scores, y):
+    figures = []
+    for priors in compute_population_priors(), np.ones(len(CODES)):
+        posteriors = softmax(scores + np.log(priors), axis=1)
+        accuracy, confidence = (
+            np.mean(posteriors.argmax(axis=1) == y),
+            posteriors.max(axis=1).mean(),
         )
-
-
-def make_embedding(settings):
-    """Return a fitted stage whose output is not scaled."""
-    embedding = WhisperEmbedding(
-        settings.checkpoint, revision=settings.revision, layers=settings.layers, precision="float32"
-    )
-    return embedding._fit_without_clips()
+        figures.append(f"{accuracy:.1%}, mean probability {confidence:.2f}")
+    print(f"{description}, {len(y)} clips: {figures[0]}; at equal priors {figures[1]}")
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data_directory", type=Path)
-    parser.add_argument("name", choices=MODELS)
-    parser.add_argument("--memory", help="a directory that keeps the embeddings between runs")
-    arguments = parser.parse_args()
-    settings = MODELS[arguments.name]
-    embedding = make_embedding(settings)
-    parts = joblib.Memory(arguments.memory, verbose=0).cache(embed_clips)(
-        embedding, arguments.data_directory, settings.max_crops
-    )
-    train_model(arguments.name, parts, embedding)
+    data_directory, name, cache_directory = parse_arguments(__doc__)
+    small_name = "small" if name == "large" else name
+    rows = partition_clips(data_directory)
+    rows["recent"] = rows["recent"][:N_RECENT_CLIPS]
+    embed_large = partial(embed_rows, "large", data_directory, cache_directory)
+
+    def embed_clips(part, cut):
+        indexed_rows = list(enumerate(rows[part]))
+        return embed_rows(small_name, data_directory, cache_directory, indexed_rows, cut)
+
+    anchors, recent = embed_clips("anchors", 0), embed_clips("recent", 0)
+    trials = join_parts(recent, embed_clips("rare", 0), embed_clips("recent", "excerpt"))
+    arrays, scores = train_model(small_name, anchors, recent, trials)
+    model = build_model(small_name, arrays)
+    if name == "large":
+        held_out = scores[: len(recent.y)]
+        part = prepend_large(embed_large, rows["recent"], recent, held_out, 0, N_LARGE_CLIPS)
+        unsettled = select_rows(part, part.vectors[:, : ENCODERS["large"].n_features].any(axis=1))
+        arrays = {"weights": fit_large_weights(model, anchors, recent, unsettled)}
+    np.savez_compressed(WEIGHTS_DIRECTORY / f"{name}.npz", **arrays)
+
+    # The speakers of common-voice24 may recur in the test, so its languages get another model.
+    languages = [row.language for row in rows["test"]]
+    others = (select_rows(part, ~np.isin(part.languages, languages)) for part in (recent, trials))
+    held_out_model = build_model(small_name, train_model(small_name, anchors, *others)[0])
+    for key in "test", "rare-test", *TEST_LISTS:
+        part, tested = embed_clips(key, "whole"), held_out_model if key == "test" else model
+        scores = tested.compute_log_likelihoods(part.vectors)[:, :-1]
+        if name == "large":
+            part = prepend_large(embed_large, rows[key], part, scores, "whole")
+            large = append_large_encoder(tested, arrays["weights"])
+            scores = large.compute_log_likelihoods(part.vectors)[:, :-1]
+        # A clip without detected speech is an error.
+        all_scores, y = np.zeros((len(rows[key]), len(CODES))), np.full(len(rows[key]), -1)
+        all_scores[part.clip_indices], y[part.clip_indices] = scores, part.y
+        table = read_table(data_directory / "speech" / "calls.tsv") if key == "calls" else []
+        kinds = np.array([row["kind"] for row in table] or ["all"] * len(y))
+        for kind in np.unique(kinds):
+            report_accuracy(f"{key}, {kind}", all_scores[kinds == kind], y[kinds == kind])
 
 
 if __name__ == "__main__":

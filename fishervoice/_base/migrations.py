@@ -67,8 +67,14 @@ def _convert_back_end(stored: State) -> Any:
 def _migrate_format_2(class_names: set[str], state: State) -> None:
     if "LogisticFusion" in class_names and "scales_" in state:
         state["knots_"] = np.array([0, np.inf])
+    if "BackEnd" in class_names:
+        state["calibrated"] = False
+    if "LanguageVerifier" in class_names and "back_end_" in state:
+        state |= {"priors_": None, "language_names_": None}
+        state.setdefault("partner_headers_", {})  # a pretrained verifier had none
     if "WhisperEmbedding" in class_names:
-        state |= {"decoder": False} | ({"decoder_": False} if "scale_" in state else {})
+        state |= {"decoder": False, "detect_speech": True}
+        state |= {"decoder_": False} if "scale_" in state else {}
 
 
 _MIGRATIONS = {1: _migrate_format_1, 2: _migrate_format_2}

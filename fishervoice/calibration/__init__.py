@@ -2,18 +2,18 @@
 
 from ._atvs import DETECTOR_DURATIONS, AnchorFusion, DetectorCalibration
 from ._back_end import BackEnd
-from ._cohort import COHORT_KEY, CohortCalibration, match_cohort
+from ._cohort import CohortCalibration
 from ._folds import assign_folds
 from ._fusion import LogisticFusion
 from ._normalization import t_norm
 from ._open_set import OpenSetCalibration
 from ._pooling import apply_selections, calibrate_windows, is_settled, pool_log_likelihoods
+from ._scale import ScaleCalibration
 from ._scores import ClipScores, DecisionRule, concatenate_scores, make_no_speech_log_likelihoods
 from ._selection import LanguageSelection
 from ._step import CalibrationStep, Trials
 
 __all__ = [
-    "COHORT_KEY",
     "DETECTOR_DURATIONS",
     "AnchorFusion",
     "BackEnd",
@@ -25,6 +25,7 @@ __all__ = [
     "LanguageSelection",
     "LogisticFusion",
     "OpenSetCalibration",
+    "ScaleCalibration",
     "Trials",
     "apply_selections",
     "assign_folds",
@@ -32,7 +33,6 @@ __all__ = [
     "concatenate_scores",
     "is_settled",
     "make_no_speech_log_likelihoods",
-    "match_cohort",
     "pool_log_likelihoods",
     "t_norm",
 ]

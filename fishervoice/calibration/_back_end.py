@@ -13,6 +13,7 @@ from ._cohort import COHORT_KEY, CohortCalibration
 from ._fusion import LogisticFusion
 from ._normalization import estimate_standardization, normalize_rows
 from ._open_set import OpenSetCalibration
+from ._scale import ScaleCalibration
 from ._selection import LanguageSelection
 from ._step import CalibrationStep, Trials
 
@@ -30,6 +31,9 @@ class BackEnd(CalibrationStep):
         For each input, the language index of each of its columns, or -1.
     fusion, calibration, tnorm
         As in `LanguageVerifier`.
+    calibrated : bool, default=False
+        The one input already holds log-likelihoods, with a last column for an unknown language,
+        and gets only a `ScaleCalibration`.
     random_state : int, Generator or None, default=0
         Seeds the folds of the published steps.
 
@@ -39,8 +43,8 @@ class BackEnd(CalibrationStep):
         Each subsystem's column means and common std.
     steps_ : list of estimators
         Applied in order: `AnchorFusion` or `LogisticFusion` or both, perhaps
-        `DetectorCalibration`, then `OpenSetCalibration` or `CohortCalibration`, and last any
-        `LanguageSelection`.
+        `DetectorCalibration`, and `OpenSetCalibration`; or only `ScaleCalibration`. Any
+        `LanguageSelection` comes last.
 
     Examples
     --------
@@ -51,6 +55,9 @@ class BackEnd(CalibrationStep):
     (90, 4)
     """
 
+    standardizations_: dict[str, tuple[Array, float]]
+    steps_: list[Any]
+
     def __init__(
         self,
         inputs: Sequence[Sequence[str]],
@@ -59,6 +66,7 @@ class BackEnd(CalibrationStep):
         fusion: str = "logistic",
         calibration: str = "joint",
         tnorm: bool = False,
+        calibrated: bool = False,
         random_state: Any = 0,
     ) -> None:
         self.inputs = inputs
@@ -66,21 +74,15 @@ class BackEnd(CalibrationStep):
         self.fusion = fusion
         self.calibration = calibration
         self.tnorm = tnorm
+        self.calibrated = calibrated
         self.random_state = random_state
 
     @classmethod
-    def from_steps(
-        cls,
-        standardizations: dict[str, tuple[Array, float]],
-        columns: Sequence[Array],
-        steps: Sequence[Any],
-    ) -> Self:
-        """Return a fitted back end, with one input for each subsystem in `standardizations`.
-
-        The arguments become `standardizations_`, `columns` and `steps_`.
-        """
-        back_end = cls([[name] for name in standardizations], columns)
-        back_end.standardizations_, back_end.steps_ = standardizations, list(steps)
+    def from_calibrated(cls, name: str, n_languages: int) -> Self:
+        """Return a fitted back end that passes on the log-likelihoods of the subsystem `name`."""
+        back_end = cls([[name]], [np.append(np.arange(n_languages), -1)], calibrated=True)
+        back_end.standardizations_ = {name: (np.zeros(1), 1.0)}
+        back_end.steps_ = [ScaleCalibration.from_identity()]
         return back_end
 
     def fit_trials(self, scores: Mapping[str, Array], trials: Trials) -> Array:
@@ -125,8 +127,31 @@ class BackEnd(CalibrationStep):
         result.steps_.append(LanguageSelection(classes, indices, weights / weights.sum()))
         return result
 
+    def add_languages(
+        self, n_languages: int, old_indices: Array, columns: Array, score_scale: float
+    ) -> Self:
+        """Return a copy, without selections, for one subsystem that has learned more languages.
+
+        `old_indices` and `columns` give the index among all `n_languages` of each old language and
+        of each score. The scores' weight is multiplied by `score_scale`.
+        """
+        ((name, (old_means, std)),) = self.standardizations_.items()
+        result = copy(self)
+        result.columns = [columns]
+        result.steps_ = [step for step in self.steps_ if step not in self.get_selections()]
+        if not self.calibrated:
+            means = np.zeros(len(columns))
+            means[np.isin(columns, old_indices[self.columns[0]])] = old_means
+            result.standardizations_ = {name: (means, std / score_scale)}
+            result.steps_[0] = self.steps_[0].add_languages(n_languages, old_indices, columns)
+        return result
+
     def _fit(self, scores: Mapping[str, Array], trials: Trials) -> Array:
         self._check_parameters()
+        if self.calibrated:
+            self.standardizations_ = dict.fromkeys(scores, (np.zeros(1), 1.0))
+            self.steps_ = [step := ScaleCalibration()]
+            return step._fit(self._join_inputs(scores), trials)
         is_known = trials.codes >= 0
         known = trials.select_rows(is_known)
         self.standardizations_ = {
@@ -134,17 +159,13 @@ class BackEnd(CalibrationStep):
                 normalize_rows(matrix[is_known], self.tnorm), known.codes, known.weights
             )
             for name, matrix in scores.items()
-            if name != COHORT_KEY
         }
         self.steps_ = self._make_steps(int(trials.codes.max()) + 1)
         matrix = self._join_inputs(scores)[is_known]
         for step in self.steps_:
             matrix = step._fit(matrix, known)
-        matrix = self.transform(scores, trials.durations)
-        open_set: CalibrationStep = OpenSetCalibration()
-        if COHORT_KEY in scores:
-            open_set, matrix = CohortCalibration(), np.hstack([matrix, scores[COHORT_KEY]])
-        result = open_set._fit(matrix, trials)
+        open_set = OpenSetCalibration()
+        result = open_set._fit(self.transform(scores, trials.durations), trials)
         self.steps_.append(open_set)
         return result
 

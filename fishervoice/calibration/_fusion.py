@@ -1,6 +1,8 @@
 """Joint fusion and calibration by logistic regression."""
 
 from collections.abc import Sequence
+from copy import copy
+from typing import Self
 
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
@@ -44,6 +46,16 @@ class LogisticFusion(CalibrationStep):
         check_is_fitted(self)
         terms = self._compute_terms(scores, durations, self.coef_.shape[1])
         return normalize_rows(compute_logits(*terms, self.scales_, self.coef_), tnorm=False)
+
+    def add_languages(self, n_languages: int, old_indices: Array, columns: Array) -> Self:
+        """Return a copy for one input with these `columns`, of `n_languages` in all.
+
+        The present languages move to `old_indices`. The new ones get the shared weight alone.
+        """
+        result = copy(self)
+        result.columns, result.coef_ = [columns], np.zeros((1 + n_languages, n_languages))
+        result.coef_[np.ix_(np.r_[0, 1 + old_indices], old_indices)] = self.coef_
+        return result
 
     def _fit(self, scores: Array, trials: Trials) -> Array:
         n_languages = int(trials.codes.max()) + 1

@@ -1,5 +1,7 @@
 """The likelihood of a language outside the set."""
 
+from typing import Self
+
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
@@ -26,6 +28,13 @@ class OpenSetCalibration(CalibrationStep):
     max_duration_ : float
         The duration in seconds past which the mapping stays constant.
     """
+
+    @classmethod
+    def from_arrays(cls, coef: Array, max_duration: float) -> Self:
+        """Return a fitted step with these `coef_` and `max_duration_`."""
+        step = cls()
+        step.coef_, step.max_duration_ = coef, float(max_duration)
+        return step
 
     def transform(self, scores: Array, durations: Array) -> Array:
         """Return the log-likelihoods `scores` with one more column, (n_clips, n_languages + 1)."""

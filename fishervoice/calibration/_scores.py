@@ -35,11 +35,13 @@ class DecisionRule(NamedTuple):
 
     The last column, like the last of the `priors` and `labels`, is the unknown language's. With
     `uses_detectors`, the other columns are log posteriors of detectors, whose own LLRs count.
+    `llr_priors`, if given, replace the `priors` in LLRs.
     """
 
     priors: Array
     labels: Array
     uses_detectors: bool = False
+    llr_priors: Array | None = None
 
     def compute_llr(self, log_likelihoods: Array) -> Array:
         """Return each language's LLR against its alternatives, (n_clips, n_languages)."""
@@ -48,7 +50,8 @@ class DecisionRule(NamedTuple):
             odds: Array = known - np.log(-np.expm1(known))
             return odds + float(np.log(known.shape[1] - 1))
         count = len(self.labels)
-        return detection_llr(log_likelihoods[:, :count], self.priors[:count])[:, : known.shape[1]]
+        priors = self.priors if self.llr_priors is None else self.llr_priors
+        return detection_llr(log_likelihoods[:, :count], priors[:count])[:, : known.shape[1]]
 
     def compute_posteriors(self, log_likelihoods: Array) -> Array:
         """Return probabilities that sum to 1, of shape (n_clips, n_languages + 1)."""

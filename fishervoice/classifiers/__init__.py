@@ -5,14 +5,9 @@ from ._cosine import CosineClassifier
 from ._cross_fitting import (
     compute_class_scores as compute_class_scores,
     cross_fit as cross_fit,
-    cross_fit_classifier as cross_fit_classifier,
+    is_calibrated as is_calibrated,
 )
 from ._dot import DotScoringClassifier
-from ._pretrained import (
-    PRETRAINED_NAMES as PRETRAINED_NAMES,
-    PretrainedWeights as PretrainedWeights,
-    read_pretrained as read_pretrained,
-)
 from ._scoring import ScoringClassifier as ScoringClassifier
 from ._svm import LinearSVM
 from ._templates import NearestTemplateClassifier

@@ -16,11 +16,16 @@ from .._base import (
     check_number,
     check_vectors,
     encode_labels,
+    find_indices,
 )
 from ._scoring import ScoringClassifier
 
 # Bounds the bias correction of a class whose mean is mostly sampling noise.
 _MIN_SIGNAL_FRACTION = 0.25
+# In clips. A mean from other recordings is never worth more, however many it had.
+_MAX_RELEVANCE = 16
+# In languages. With few, the corpus's shift cannot be told from their own.
+_SHIFT_RELEVANCE = 2
 
 
 class _Whitener(NamedTuple):
@@ -167,37 +172,118 @@ class CosineClassifier(ScoringClassifier):
         self.intercept_ = (errors - errors.mean()) / n_classes
         return self
 
+    @classmethod
+    def from_arrays(
+        cls,
+        classes: Array,
+        center: Array,
+        means: Array,
+        mean_errors: Array,
+        components: Array,
+        noise_variance: Array,
+        *,
+        power: float = 1.0,
+    ) -> Self:
+        """Return a fitted classifier. Each array becomes the attribute of the same name."""
+        classifier = cls(n_components=len(components), power=power)
+        classifier.classes_, classifier.center_, classifier.means_ = classes, center, means
+        classifier.components_, classifier.noise_variance_ = components, noise_variance
+        classifier.mean_errors_, classifier.intercept_ = mean_errors, np.zeros(len(classes))
+        classifier.reference_error_ = float(mean_errors.mean())
+        classifier.n_features_in_, classifier.input_shape_ = len(center), center.shape
+        return classifier
+
     def add_classes(self, X: Any, y: Any) -> Self:
-        """Return a copy that also has the languages in `y`; the covariance is unchanged.
+        """Return a copy that has learned the languages in `y`; the covariance is unchanged.
+
+        A language of `classes_` gets the MAP update ``(n·x + r·m) / (n + r)`` of its mean ``m``,
+        where ``r`` is the number of clips behind ``m``, up to 16. The shift that such languages
+        have in common is the corpus's, and is first removed from all of `X`.
 
         Parameters
         ----------
         X : array-like of shape (n_clips, n_features)
-            Vectors of the new languages only.
+            The new vectors only.
         y : array-like of shape (n_clips,)
-            Their languages, one or more, none of them in `classes_`.
+            Their languages, one or more, new or in `classes_`.
 
         Returns
         -------
         classifier : CosineClassifier
             A fitted classifier for the old and new languages.
         """
-        vectors = self._compress(check_vectors(self, X, reset=False)) - self.center_
-        labels = column_or_1d(y)
-        check_consistent_length(vectors, labels)
-        unique_labels(self.classes_, labels)  # raises for a mix of text and numbers
-        new_classes, codes, counts = np.unique(labels, return_inverse=True, return_counts=True)
-        if (duplicates := np.intersect1d(new_classes, self.classes_)).size:
-            raise ValueError(f"y contains {duplicates.tolist()}, which classes_ already has.")
-        means = average_by_class(vectors, codes)
-        norms = self._get_scorer()[0].compute_squared_norms(vectors - means[codes])
-        errors = norms.sum() / max(len(vectors) - len(means), 1) / counts
-        extended = copy(self)
-        extended.classes_ = np.concatenate([self.classes_, new_classes])
-        extended.means_ = np.vstack([self.means_, means], dtype=self.means_.dtype)
-        extended.mean_errors_ = np.concatenate([self.mean_errors_, errors])
-        extended.intercept_ = np.pad(self.intercept_, (0, len(means)))
-        return extended._take_classes(np.argsort(extended.classes_))
+        labels, counts, means, residuals = self._compute_statistics(X, y)
+        errors = self._estimate_clip_error(residuals, len(labels)) / counts
+        old_rows = find_indices(self.classes_, labels.tolist())
+        is_known = old_rows >= 0
+        old_means, old_errors = self.means_[old_rows], self.mean_errors_[old_rows]
+        means -= (means - old_means)[is_known].sum(axis=0) / (is_known.sum() + _SHIFT_RELEVANCE)
+        relevances = is_known * np.minimum(counts * errors / (old_errors + 1e-30), _MAX_RELEVANCE)
+        weights = relevances / (relevances + counts)
+        means += weights[:, None] * (old_means - means)
+        errors = weights**2 * old_errors + (1 - weights) ** 2 * errors
+
+        result = self._take_classes(np.setdiff1d(np.arange(len(self.classes_)), old_rows))
+        result.classes_ = np.concatenate([result.classes_, labels])
+        result.means_ = np.vstack([result.means_, means], dtype=self.means_.dtype)
+        result.mean_errors_ = np.concatenate([result.mean_errors_, errors])
+        result.intercept_ = np.append(result.intercept_, weights * self.intercept_[old_rows])
+        return result._take_classes(np.argsort(result.classes_))
+
+    def adapt_covariance(self, X: Any, y: Any) -> Self:
+        """Return a copy whose covariance also fits the variation within the languages in `y`.
+
+        Parameters
+        ----------
+        X, y
+            As for `add_classes`.
+
+        Returns
+        -------
+        classifier : CosineClassifier
+            A fitted classifier with the same means.
+        """
+        labels, _, _, residuals = self._compute_statistics(X, y)
+        degrees_of_freedom, result = len(residuals) - len(labels), copy(self)
+        if not (rank := min(self.n_components, degrees_of_freedom, 2 * residuals.shape[1]) // 2):
+            return result
+        clip_error = self._estimate_clip_error(residuals, len(labels))
+        old_count = np.sum(clip_error / (self.mean_errors_ + 1e-30)).item()
+        # Half of the new clips' fraction, since the old languages may be recorded differently.
+        weight = degrees_of_freedom / (degrees_of_freedom + old_count) / 2
+        components, noise_variance, _ = estimate_covariance(residuals, rank, self.shrinkage)
+        result.noise_variance_ = (1 - weight) * self.noise_variance_ + weight * noise_variance
+        result.components_ = np.vstack(
+            [(1 - weight) ** 0.5 * self.components_, weight**0.5 * components]
+        )
+        return result
+
+    def learn_classes(self, X: Any, y: Any) -> tuple[Self, float]:
+        """Run `add_classes` and `adapt_covariance`, and move `center_` to the mean of all classes.
+
+        Parameters
+        ----------
+        X, y
+            As for `add_classes`.
+
+        Returns
+        -------
+        classifier : CosineClassifier
+            A fitted classifier for the old and new languages.
+        score_scale : float
+            The factor by which a calibration's weight of the scores must change.
+        """
+        extended = self.add_classes(X, y)
+        adapted = extended.adapt_covariance(X, y)
+        result, shift = copy(adapted), adapted.means_.mean(axis=0)
+        result.center_, result.means_ = adapted.center_ + shift, adapted.means_ - shift
+        errors = result.mean_errors_
+        result.intercept_ = (errors - errors.mean()) / len(errors)
+        # A cosine times the mean's norm is proportional to a Gaussian log-likelihood.
+        old_norms, new_norms, adapted_norms, norms = (
+            item._get_scorer()[2].mean() for item in (self, extended, adapted, result)
+        )
+        return result, float(norms / old_norms * (new_norms / adapted_norms) ** 2)
 
     def select_classes(self, classes: Any) -> Self:
         """Return a copy that has only `classes`.
@@ -222,28 +308,22 @@ class CosineClassifier(ScoringClassifier):
     def _compress(self, vectors: Array) -> Array:
         return vectors if self.power == 1 else np.copysign(np.abs(vectors) ** self.power, vectors)
 
-    def _adapt_covariance(self, X: Array, y: Array) -> tuple[Self, float]:
-        """Return a copy whose covariance also fits the classes that were added from `X` and `y`.
+    def _compute_statistics(self, X: Any, y: Any) -> tuple[Array, Array, Array, Array]:
+        """Return the distinct labels, their counts, their means less `center_`, and residuals."""
+        vectors = self._compress(check_vectors(self, X, reset=False)) - self.center_
+        labels = column_or_1d(y)
+        check_consistent_length(vectors, labels)
+        unique_labels(self.classes_, labels)  # raises for a mix of text and numbers
+        labels, codes, counts = np.unique(labels, return_inverse=True, return_counts=True)
+        means = average_by_class(vectors, codes)
+        return labels, counts, means, vectors - means[codes]
 
-        The second result is the factor by which the other classes' means shrink in that metric.
-        """
-        is_new = np.isin(self.classes_, y)
-        residuals = self._compress(check_vectors(self, X, reset=False)) - self.center_
-        residuals -= self.means_[np.searchsorted(self.classes_, y)]
-        rank = min(self.n_components, len(y) - int(is_new.sum()), 2 * residuals.shape[1]) // 2
-        components, noise_variance, _ = estimate_covariance(residuals, max(rank, 1), self.shrinkage)
-        # Errors are inversely proportional to clip counts, so this is half of the new clips'
-        # fraction. It is capped at that of their classes; the whole fraction measured no better.
-        old_error, new_error = (self.mean_errors_[mask].mean() for mask in (~is_new, is_new))
-        relative_count = is_new.sum() * (old_error / new_error if new_error > old_error else 1)
-        weight = float(relative_count / (relative_count + (~is_new).sum()) / 2)
-        adapted = copy(self)
-        adapted.noise_variance_ = (1 - weight) * self.noise_variance_ + weight * noise_variance
-        adapted.components_ = np.vstack(
-            [(1 - weight) ** 0.5 * self.components_, weight**0.5 * components]
-        )
-        norm_ratios = adapted._get_scorer()[2] / self._get_scorer()[2]
-        return adapted, float(norm_ratios[~is_new].mean())
+    def _estimate_clip_error(self, residuals: Array, n_classes: int) -> float:
+        """Return a clip's expected squared Mahalanobis distance from its language's true mean."""
+        if len(residuals) == n_classes:  # one clip of each language has no residual
+            return _MAX_RELEVANCE * self.reference_error_
+        norms = self._get_scorer()[0].compute_squared_norms(residuals)
+        return float(norms.sum() / (len(residuals) - n_classes))
 
     def _take_classes(self, indices: Array) -> Self:
         result = copy(self)

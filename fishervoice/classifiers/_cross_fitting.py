@@ -4,9 +4,8 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from sklearn.utils import _safe_indexing
 
-from .._base import Array, find_indices, open_thread_map
+from .._base import Array, open_thread_map
 
 
 def cross_fit(
@@ -37,36 +36,18 @@ def cross_fit(
     return held_out, np.array(probe_scores)
 
 
-def cross_fit_classifier(
-    fit: Callable[[Any, Array], Any],
-    X: Any,
-    y: Array,
-    folds: Array,
-    classes: Array,
-    *,
-    is_trainable: Array | bool = True,
-) -> Array:
-    """Return `cross_fit`'s held-out scores, (n_rows, n_classes), for the classifier ``fit(X, y)``.
-
-    Rows outside the mask `is_trainable` are only scored. A class that a fold's classifier lacks
-    gets NaN.
-    """
-
-    def fit_fold(is_training: Array) -> Callable[[Array], Array]:
-        training_rows = np.flatnonzero(is_training & is_trainable)
-        classifier = fit(_safe_indexing(X, training_rows), y[training_rows])
-        columns = find_indices(classifier.classes_, classes.tolist())
-        return lambda rows: np.where(
-            columns >= 0,
-            compute_class_scores(classifier, _safe_indexing(X, rows))[:, columns],
-            np.nan,
-        )
-
-    return cross_fit(fit_fold, folds)[0]
+def is_calibrated(classifier: Any) -> bool:
+    """Return whether a fitted classifier, perhaps frozen, has `compute_log_likelihoods`."""
+    return getattr(classifier, "is_calibrated", False) is True
 
 
 def compute_class_scores(classifier: Any, X: Any) -> Array:
-    """Return one column per class of any classifier, also when it has two classes."""
+    """Return one column per class of any classifier, also when it has two classes.
+
+    One that `is_calibrated` has a further column, for other languages.
+    """
+    if is_calibrated(classifier):
+        return np.asarray(classifier.compute_log_likelihoods(X))
     if hasattr(classifier, "decision_function"):
         scores = np.asarray(classifier.decision_function(X), float)
     else:

@@ -1,4 +1,4 @@
-"""Corpus readers, and a bundled sample of synthetic speech.
+"""Corpus readers, and the bundled speech.
 
 A reader yields an `Entry` for each clip to `make_corpus`, which validates the labels and files.
 """
@@ -9,11 +9,12 @@ from ._directories import read_folders
 from ._files import find_audio_files
 from ._kaldi import read_kaldi
 from ._list import read_list
-from ._sample import load_sample
+from ._sample import load_recordings, load_sample
 
 __all__ = [
     "Corpus",
     "find_audio_files",
+    "load_recordings",
     "load_sample",
     "read_common_voice",
     "read_folders",

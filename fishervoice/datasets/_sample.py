@@ -1,4 +1,4 @@
-"""The synthetic speech that ships with the package."""
+"""The speech that ships with the package."""
 
 from pathlib import Path
 
@@ -26,3 +26,23 @@ def load_sample() -> Corpus:
     (200, ['de', 'en', 'es', 'fi'], 25)
     """
     return read_folders(Path(__file__).parent / "sample")
+
+
+def load_recordings() -> Corpus:
+    """Return 12 real clips of about five seconds, for trying the pretrained models.
+
+    There are two speakers each of German, English, Spanish, French, Russian and Mandarin. The clips
+    are from Mozilla Common Voice 6.1 (CC0), recorded and validated by its volunteers, as Ogg Opus.
+
+    Returns
+    -------
+    Corpus
+        Paths and languages, each of shape (12,). Each clip has its own speaker.
+
+    Examples
+    --------
+    >>> from fishervoice.datasets import load_recordings
+    >>> load_recordings().languages[::2].tolist()
+    ['de', 'en', 'es', 'fr', 'ru', 'zh']
+    """
+    return read_folders(Path(__file__).parent / "recordings")

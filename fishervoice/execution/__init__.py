@@ -8,7 +8,7 @@ from ._frames import Frames, get_origins, map_frames
 from ._function import ClipFunction, stack_results
 from ._inspect import SPEECH_DURATION, find_unusable, load
 from ._stage import CachingStage, ClipStage, FrameStage, overrides_transform
-from ._windows import SpeechWindows, WindowReducer
+from ._windows import SpeechWindows, WindowReducer, select_windows
 
 __all__ = [
     "SPEECH_DURATION",
@@ -33,6 +33,7 @@ __all__ = [
     "map_frames",
     "open_cache",
     "overrides_transform",
+    "select_windows",
     "stack_results",
     "wrap_speech",
 ]

@@ -22,14 +22,15 @@ class CachingStage(Stage):
     # Set by `fit` and dropped by pickling, so that a loaded model writes nothing.
     _fit_cache: tuple[Any, Cache | None] = (None, None)
 
+    def set_params(self, **params: Any) -> Self:
+        """Set parameters. On a fitted stage, a new `memory` applies at once."""
+        super().set_params(**params)
+        if "memory" in params and any(name.endswith("_") for name in vars(self)):
+            self._open_cache()
+        return self
+
     def _open_cache(self) -> None:
         self._fit_cache = self.memory, open_cache(self.memory)
-
-    def _copy_with_cache(self) -> Self:
-        """Return a shallow copy that keeps the cache, which `copy` drops as pickling does."""
-        result = copy(self)
-        result._fit_cache = result.memory, self._get_cache()
-        return result
 
     def _close_cache(self) -> None:
         self.__dict__.pop("_fit_cache", None)

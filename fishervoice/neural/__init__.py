@@ -2,6 +2,14 @@
 
 from ._checkpoint import Checkpoint as Checkpoint
 from ._ctc import CTCDecoder as CTCDecoder, decode_ctc as decode_ctc
-from .whisper import SAMPLE_RATE as SAMPLE_RATE, WhisperEmbedding
+from ._embedding import Embedder as Embedder
+from ._transformers import TransformersEmbedding
+from ._windows import SAMPLE_RATE as SAMPLE_RATE, Speech as Speech
+from .whisper import (
+    WhisperEmbedding,
+    embed_speech as embed_speech,
+    read_config as read_config,
+    read_encoder_bias as read_encoder_bias,
+)
 
-__all__ = ["WhisperEmbedding"]
+__all__ = ["TransformersEmbedding", "WhisperEmbedding"]

@@ -34,7 +34,9 @@ type _FileStates = tuple[tuple[Path, _FileState], ...]
 def import_torch_extra(module: str) -> Any:
     """Import a module of the `whisper` extra."""
     return import_extra(
-        module, extra="whisper", purpose="A CTC model, a GPU, bfloat16 or a .bin checkpoint"
+        module,
+        extra="whisper",
+        purpose="A transformers model, a GPU, bfloat16 or a .bin checkpoint",
     )
 
 
@@ -134,10 +136,10 @@ class Checkpoint:
                 source, revision=self.revision, trust_remote_code=False, **options
             )
 
-    def load_model(self, loader: str) -> Any:
-        """Return the torch module, on the CPU, in the chosen precision."""
+    def load_model(self, loader: str, **settings: Any) -> Any:
+        """Return the torch module, on the CPU, in the chosen precision, with any `settings`."""
         dtype = getattr(import_torch_extra("torch"), self.precision)
-        model, report = self.load(loader, dtype=dtype, output_loading_info=True)
+        model, report = self.load(loader, dtype=dtype, output_loading_info=True, **settings)
         # transformers fills missing weights with random numbers. This one is used only in training.
         missing = sorted(key for key in report["missing_keys"] if "masked_spec_embed" not in key)
         if missing:

@@ -6,7 +6,7 @@ import numpy as np
 
 from .._base import Array
 from ._checkpoint import Checkpoint, import_torch_extra, limit_worker_threads
-from .whisper import SAMPLE_RATE
+from ._windows import SAMPLE_RATE
 
 # The cost of attention is quadratic in a window's length. Tokens at a window's edge lack context,
 # so each window is extended on both sides, and the frames of the extensions are dropped.

@@ -1,6 +1,6 @@
 """Whole systems, assembled from the stages."""
 
 from ._make import make_pipeline, make_verifier
-from ._pretrained import get_language_names, load_pretrained
+from ._pretrained import load_pretrained
 
-__all__ = ["get_language_names", "load_pretrained", "make_pipeline", "make_verifier"]
+__all__ = ["load_pretrained", "make_pipeline", "make_verifier"]

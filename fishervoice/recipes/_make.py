@@ -52,7 +52,7 @@ def make_pipeline(
     ----------
     system : str, default="fishervoice"
         ``"fishervoice"``, ``"nmfvoice"``, ``"dot-scoring"``, ``"supervector-svm"``, ``"ivector"``,
-        ``"phone-svm"`` or ``"whisper"``.
+        ``"phone-svm"``, ``"whisper"`` or ``"w2v-bert"``.
     published : {"clean", "noisy", True}, optional
         Use a paper's settings in place of those that measure best: UVigo's for clean or noisy
         speech, or ATVS's. An option given beside it overrides that one setting.

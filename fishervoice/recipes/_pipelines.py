@@ -13,9 +13,10 @@ from ..classifiers import (
     NearestTemplateClassifier,
 )
 from ..features import MFCCFeaturizer
-from ..neural import WhisperEmbedding
+from ..neural import TransformersEmbedding
 from ..phonotactics import HMMTokenizer, NGramVectorizer
 from ..pipeline import SpeechPipeline
+from ..pretrained import PretrainedClassifier, PretrainedEmbedding
 from ..subspace import IVectorExtractor, NMFVoice, SessionCompensator, TwoDFisherVoice
 from ..ubm import MapSupervector, UBMMapSupervector, UBMStatistics
 
@@ -161,7 +162,14 @@ PIPELINE_BUILDERS: dict[str, dict[Any, Callable[[], SpeechPipeline]]] = {
     },
     "whisper": {
         None: lambda: _chain_stages(
-            embedding=WhisperEmbedding(), classifier=CosineClassifier(), augment=False
+            embedding=PretrainedEmbedding(), classifier=PretrainedClassifier(), augment=False
+        ),
+    },
+    "w2v-bert": {
+        None: lambda: _chain_stages(
+            embedding=TransformersEmbedding(layers=(11, 14)),
+            classifier=CosineClassifier(),
+            augment=False,
         ),
     },
 }

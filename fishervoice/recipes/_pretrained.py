@@ -1,15 +1,18 @@
-"""Verifiers for 116 languages that need no training."""
+"""Verifiers for 130 languages that need no training."""
 
-import json
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 from sklearn.base import clone
 
-from .._base import StrPath
-from ..calibration import BackEnd, LogisticFusion, OpenSetCalibration
-from ..classifiers import PretrainedWeights, read_pretrained
+from .._base import StrPath, check_choice
+from ..calibration import BackEnd
+from ..pretrained import (
+    ENCODERS,
+    PretrainedClassifier,
+    compute_population_priors,
+    get_language_names,
+)
 from ..verification import LanguageVerifier
 from ._make import make_verifier
 
@@ -17,27 +20,32 @@ from ._make import make_verifier
 def load_pretrained(
     name: str = "small",
     *,
-    directory: StrPath | None = None,
+    directory: StrPath | tuple[StrPath, StrPath] | None = None,
     unknown_label: Any = None,
+    detect_speech: bool = True,
     device: str = "cpu",
     sample_rate: float | None = None,
     memory: Any = None,
     n_jobs: int | None = None,
     verbose: bool = False,
 ) -> LanguageVerifier:
-    """Return a fitted, calibrated verifier for 116 languages.
+    """Return a fitted, calibrated verifier for 130 languages.
 
-    The classifier is bundled. Its Whisper encoder is downloaded from the Hugging Face Hub on first
-    use, at a pinned revision.
+    The classifier is bundled. Whisper is downloaded from the Hugging Face Hub on first use, at a
+    pinned revision. By default, a language's prior is proportional to the fourth root of its number
+    of speakers; `llr`, `verify`, `select_languages` and explicit `priors` do not use that prior.
 
     Parameters
     ----------
     name : {"base", "small", "large"}, default="small"
-        The size of the encoder; see the model card.
-    directory : str or path-like, optional
-        A local copy of that encoder's config.json and weights, used in place of the Hub.
+        The size of the encoder; see the model card. "large" also runs "small".
+    directory : str or path-like, or a pair of them, optional
+        A local copy of that checkpoint's config.json and weights, used in place of the Hub. For
+        "large", a pair gives the copies of large and of small.
     unknown_label : label, optional
         The prediction for other languages, and for a clip without speech, which otherwise raises.
+    detect_speech : bool, default=True
+        If False, the whole clip is scored, as songs need.
     device : str, default="cpu"
         A torch device, such as "cuda".
     sample_rate, memory, n_jobs, verbose
@@ -46,7 +54,7 @@ def load_pretrained(
     Returns
     -------
     verifier : LanguageVerifier
-        Its `classes_` are the keys of `get_language_names`.
+        Its `classes_` are the codes of `get_language_table`.
 
     See Also
     --------
@@ -54,13 +62,12 @@ def load_pretrained(
 
     Examples
     --------
-    >>> from fishervoice.datasets import load_sample
-    >>> verifier = load_pretrained("base")
-    >>> verifier.predict_proba(load_sample().clips[:2]).shape
-    (2, 116)
+    >>> from fishervoice.datasets import load_recordings
+    >>> load_pretrained("base").predict_proba(load_recordings().clips[:2]).shape
+    (2, 130)
     """
-    weights = read_pretrained(name)
-    verifier = make_verifier(
+    check_choice("name", name, ENCODERS)
+    template = make_verifier(
         "whisper",
         unknown_label=unknown_label,
         sample_rate=sample_rate,
@@ -68,46 +75,41 @@ def load_pretrained(
         n_jobs=n_jobs,
         verbose=verbose,
     )
-    if directory is not None and not Path(directory).expanduser().is_dir():
-        raise NotADirectoryError(f"directory={str(directory)!r} is not a directory.")
-    verifier.estimator["embedding"].set_params(
-        checkpoint=weights.checkpoint.item() if directory is None else directory,
-        revision=weights.revision.item() if directory is None else None,
-        layers=tuple(weights.layers.tolist()),
-        device=device,
+    template.estimator["classifier"].set_params(prior=name)
+    template.estimator["embedding"].set_params(
+        detect_speech=detect_speech, device=device, **_locate_checkpoints(name, directory)
     )
-    pipeline = clone(verifier.estimator)
-    embedding = pipeline["embedding"]._fit_without_clips()
-    if not weights.matches_encoder(embedding):
+    pipeline = clone(template.estimator)
+    embedding = pipeline["embedding"].fit_without_clips()
+    if embedding.model_name_ != name:
         raise ValueError(
-            f"The model {name!r} needs the weights of {weights.checkpoint}, and "
+            f"The model {name!r} needs the weights of {ENCODERS[name].checkpoint}, and "
             f"{str(embedding.checkpoint)!r} has others."
         )
-    pipeline.set_params(classifier=weights.build_classifier(embedding))
+    classifier = PretrainedClassifier.from_bundled(name)
     return LanguageVerifier.from_fitted(
-        verifier, {"estimator": pipeline}, weights.classes, _build_back_end(weights)
+        template,
+        {"estimator": pipeline.set_params(classifier=classifier)},
+        classifier.classes_.copy(),
+        BackEnd.from_calibrated("estimator", len(classifier.classes_)),
+        priors=compute_population_priors(),
+        language_names=get_language_names(),
     )
 
 
-def get_language_names() -> dict[str, str]:
-    """Return the English name of each language of `load_pretrained`, by its code.
-
-    Examples
-    --------
-    >>> get_language_names()["gl"]
-    'Galician'
-    """
-    return dict(json.loads(Path(__file__).with_name("language_names.json").read_bytes()))
-
-
-def _build_back_end(weights: PretrainedWeights) -> BackEnd:
-    """Return a back end that scales all languages' cosines alike, by the duration of speech."""
-    n_languages = len(weights.classes)
-    columns = [np.arange(n_languages)]
-    fusion, open_set = LogisticFusion(columns), OpenSetCalibration()
-    fusion.scales_ = weights.calibration_scales[:, None]
-    fusion.coef_ = np.zeros((1 + n_languages, n_languages))
-    open_set.coef_ = weights.open_set_coef
-    fusion.max_duration_ = open_set.max_duration_ = weights.max_duration.item()
-    standardizations = {"estimator": (np.zeros(n_languages), 1.0)}
-    return BackEnd.from_steps(standardizations, columns, [fusion, open_set])
+def _locate_checkpoints(name: str, directory: Any) -> dict[str, Any]:
+    """Return the parameters of a `PretrainedEmbedding` that say where its weights are."""
+    names = [name, "small"] if name == "large" else [name]
+    paths = list(directory) if isinstance(directory, tuple | list) else [directory]
+    if len(paths) > len(names):
+        raise ValueError(f"The model {name!r} has {len(names)} checkpoint(s); got {directory=}.")
+    for path in paths:
+        if path is not None and not Path(path).expanduser().is_dir():
+            raise NotADirectoryError(f"directory={str(path)!r} is not a directory.")
+    local = {key: path for key, path in zip(names, paths, strict=False) if path is not None}
+    sources = {key: local.get(key, ENCODERS[key].checkpoint) for key in names}
+    return {
+        "checkpoint": sources[names[-1]],
+        "revision": None if names[-1] in local else ENCODERS[names[-1]].revision,
+        "large_checkpoint": sources.get("large"),
+    }

@@ -7,7 +7,6 @@ from scipy.special import log_softmax
 from sklearn.base import clone
 
 from .._base import Array
-from ..calibration import COHORT_KEY
 from ._verifier import LanguageVerifier
 
 
@@ -46,7 +45,7 @@ def find_label_issues(estimator: Any, X: Any, y: Any, *, groups: Any = None) -> 
     codes, log_likelihoods = verifier._fit(X, y, groups)
     labels = verifier._make_rule().labels
     # Without a model, a label is fitted by the back end to the very clips that it is to check.
-    models = [model for name, model in verifier.estimators_.items() if name != COHORT_KEY]
+    models = verifier.estimators_.values()
     modelled = {label for model in models for label in model.classes_.tolist()}
     unmodelled_columns = np.flatnonzero([label not in modelled for label in verifier.classes_])
     log_likelihoods[:, unmodelled_columns] = -np.inf

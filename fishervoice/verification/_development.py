@@ -32,6 +32,18 @@ class Annotations(NamedTuple):
     condition_names: list[Any]
     conditions: Array
 
+    def repeat_clips(self, origins: Array) -> Annotations:
+        """Return the annotations of the clips at `origins`. A repeated clip has one speaker."""
+        speakers = self.speakers.copy()
+        is_anonymous = (speakers < 0) & (np.bincount(origins) > 1)
+        speakers[is_anonymous] = speakers.max() + 1 + np.arange(is_anonymous.sum())
+        return self._replace(
+            languages=self.languages[origins],
+            codes=self.codes[origins],
+            speakers=speakers[origins],
+            conditions=self.conditions[origins],
+        )
+
 
 class DevelopmentSet(NamedTuple):
     """The clips, then their excerpts, with each one's language and fold.
@@ -103,6 +115,9 @@ def build_development_set(
     folds = assign_folds(speakers, strata, cv, rng)
     origins = np.append(np.arange(count), rows)
     weights = np.append(np.ones(count), _EXCERPT_WEIGHT / np.bincount(rows, minlength=1)[rows])
+    for code in single_speaker_classes:
+        # The weights count independent trials, and one speaker gives no more than one in each fold.
+        weights[codes[origins] == code] *= min(cv / np.count_nonzero(codes == code), 1)
     trials = Trials(codes[origins], durations, speakers[origins], weights)
     languages = annotations.languages[origins]
     return DevelopmentSet(data, languages, folds[origins], trials, single_speaker_classes)

@@ -7,10 +7,10 @@ import numpy as np
 from scipy.sparse import issparse
 from sklearn.base import BaseEstimator
 
-from .._base import Array
-from ..classifiers import compute_class_scores
+from .._base import Array, find_indices
+from ..classifiers import compute_class_scores, is_calibrated
 from ..execution import check_clips
-from ..pipeline import check_parameters, get_clip_stage, unfreeze
+from ..pipeline import check_parameters, flatten_steps, get_clip_stage, unfreeze
 
 type Subsystems = dict[str, Any]
 type Chains = dict[str, list[Any]]  # each subsystem's flattened steps
@@ -73,6 +73,12 @@ def expand_inputs(groups: list[list[str]], columns: dict[str, Array]) -> list[li
                 compatible.setdefault((condition, indices.tobytes()), []).append(key)
         expanded += compatible.values()
     return expanded
+
+
+def find_score_columns(classes: Array, model: Any) -> Array:
+    """Return the index in `classes` of each of a fitted model's scores, or -1."""
+    columns = find_indices(classes, model.classes_)
+    return np.append(columns, -1) if is_calibrated(flatten_steps(model)[-1]) else columns
 
 
 def takes_clips(subsystems: Subsystems) -> bool:

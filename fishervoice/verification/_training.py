@@ -10,18 +10,15 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.utils import _safe_indexing
 
 from .._base import Array, Stage, find_indices, show_progress
-from ..classifiers import cross_fit
+from ..classifiers import cross_fit, is_calibrated
 from ..execution import ClipList
-from ..neural import WhisperEmbedding
 from ..pipeline import (
     add_variants,
     fit_classifier,
     flatten_steps,
     replace_steps,
     split_pipeline,
-    unfreeze,
 )
-from ._cohort import EmbeddedTrials
 from ._development import Annotations, DevelopmentSet
 from ._scoring import ClipScorer, score_data
 from ._subsystems import Chains, Subsystems, get_step_id, score_chains, traverse_chains
@@ -122,7 +119,8 @@ def _cross_fit_chains(
         raise
     final = _fit_chains(chains, inputs[0], y, shared_steps)
     matrices = held_out, fold_probes.mean(axis=0), score_trials(final, probe)
-    ends = np.cumsum([len(final[name][-1].classes_) for name in chains])
+    classifiers = (final[name][-1] for name in chains)
+    ends = np.cumsum([len(item.classes_) + is_calibrated(item) for item in classifiers])
     for name, *scores in zip(chains, *(np.hsplit(item, ends) for item in matrices), strict=False):
         yield name, final[name], _rescale_scores(*scores)
 
@@ -141,22 +139,18 @@ def _cross_fit_subsystems(
     train: Any,
     origins: Array,
     n_jobs: int | None,
-    embedded: list[EmbeddedTrials],
 ) -> Iterator[tuple[str, Any, Array]]:
     """Yield each subsystem's name, its fit to `train`, and its held-out scores of all trials.
 
     Unsupervised steps are fitted once, and only the others are cross-fitted.
     """
-    is_untrained, input_rows = _locate_trials(origins, len(development.folds))
+    is_untrained, _ = _locate_trials(origins, len(development.folds))
     untrained = np.flatnonzero(is_untrained)
     data = [train, _safe_indexing(development.data, untrained)] if len(untrained) else [train]
     parts = {name: split_pipeline(model) for name, model in subsystems.items()}
     unsupervised = {name: steps for name, (steps, _) in parts.items()}
     fit_step = partial(_fit_transformer, development.languages[origins])
     for names, shared_steps, inputs in traverse_chains(unsupervised, data, fit_step, _get_step_key):
-        if len(shared_steps) == 1 and isinstance(step := unfreeze(*shared_steps), WhisperEmbedding):
-            vectors = np.vstack(inputs)[input_rows + is_untrained * len(origins)]
-            embedded.append(EmbeddedTrials(step, vectors))
         chains = {name: parts[name][1] for name in names}
         for name, steps, scores in _cross_fit_chains(
             chains, shared_steps, inputs, origins, development, n_jobs
@@ -169,7 +163,6 @@ def _cross_fit_rows(
     development: DevelopmentSet,
     rows: Array,
     n_jobs: int | None,
-    embedded: list[EmbeddedTrials],
 ) -> Iterator[tuple[str, Any, Array]]:
     """Train on the trials at `rows`, together for subsystems with equal augmentation."""
     data = _safe_indexing(development.data, rows)
@@ -181,7 +174,7 @@ def _cross_fit_rows(
             key = indices.tobytes(), *(variant.augmentation for variant in train.variants)
         groups.setdefault(key, ({}, train, rows[indices]))[0][name] = model
     for group, train, origins in groups.values():
-        yield from _cross_fit_subsystems(group, development, train, origins, n_jobs, embedded)
+        yield from _cross_fit_subsystems(group, development, train, origins, n_jobs)
 
 
 def _select_training_rows(development: DevelopmentSet, mask: Array, min_clips: int) -> Array:
@@ -215,12 +208,8 @@ def fit_subsystems(
     min_clips: int,
     n_jobs: int | None,
     description: str | None,
-) -> tuple[Subsystems, dict[str, Array], list[EmbeddedTrials]]:
-    """Return the fitted subsystems of each condition, and their held-out scores of all trials.
-
-    The trials' Whisper embeddings come third, since they are too costly to compute again.
-    """
-    embedded: list[EmbeddedTrials] = []
+) -> tuple[Subsystems, dict[str, Array]]:
+    """Return the fitted subsystems of each condition, and their held-out scores of all trials."""
     models = {
         name: model
         for name, model in subsystems.items()
@@ -233,7 +222,7 @@ def fit_subsystems(
         scores = score_data(models, development.data).scores
     unfitted = {name: model for name, model in subsystems.items() if name not in models}
     if not unfitted:
-        return models, scores, embedded
+        return models, scores
     training_indices = {
         condition: rows
         for code, condition in enumerate(annotations.condition_names)
@@ -245,14 +234,14 @@ def fit_subsystems(
         raise ValueError(
             "A verifier calibrates on held-out clips, so it needs two languages with "
             f"min_clips={min_clips} or more clips each, in one condition and in different folds. "
-            "Long recordings can be given in spans, as Clip(source, start=, end=)."
+            "One recording is enough if it has more than 8 s of speech."
         )
     for condition, rows in training_indices.items():
-        results = _cross_fit_rows(unfitted, development, rows, n_jobs, embedded)
+        results = _cross_fit_rows(unfitted, development, rows, n_jobs)
         fitted = {name: rest for name, *rest in show_progress(results, description, len(unfitted))}
         for name in unfitted:
             key = name if condition is None else f"{name}/{condition}"
             models[key], scores[key] = fitted[name]
             columns = find_indices(annotations.classes, models[key].classes_)
-            _discount_single_speakers(scores[key], columns, development)
-    return models, scores, embedded
+            _discount_single_speakers(scores[key][:, : len(columns)], columns, development)
+    return models, scores

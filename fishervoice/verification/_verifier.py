@@ -1,25 +1,25 @@
 """The estimator that joins subsystems, fusion, calibration and decisions."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from os import PathLike
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import ClassifierMixin
-from sklearn.utils import check_random_state
+from sklearn.utils import check_consistent_length, check_random_state
 from sklearn.utils.validation import check_is_fitted
 
-from .._base import Array, check_integer, check_number, find_indices
+from .._base import Array, check_integer, check_number, resolve_labels
 from ..audio import Clip, list_clips
-from ..calibration import COHORT_KEY, BackEnd, DecisionRule, make_no_speech_log_likelihoods
+from ..calibration import BackEnd, DecisionRule, make_no_speech_log_likelihoods
+from ..classifiers import is_calibrated
 from ..execution import Buffer, CachingStage, ClipList, check_clips
 from ..pipeline import check_parameters, flatten_steps
 from ..segmentation import LanguageStream, Segment, find_segments
 from ._clip_table import tabulate_batches
-from ._cohort import fit_cohort
 from ._development import build_development_set, check_annotations
-from ._extension import check_extensible, check_new_labels, extend_languages
+from ._extension import check_extensible, check_new_labels, extend_languages, extend_priors
 from ._input_validation import (
     append_unknown_label,
     check_extra_scores,
@@ -28,8 +28,8 @@ from ._input_validation import (
     find_columns,
     match_extra_scores,
 )
+from ._recordings import split_recordings
 from ._scoring import ClipScorer, score_data
-from ._speakers import encode_speakers
 from ._subsystems import (
     Subsystems,
     check_data,
@@ -37,6 +37,7 @@ from ._subsystems import (
     check_subsystems,
     copy_estimators,
     expand_inputs,
+    find_score_columns,
     get_sample_rate,
     get_subsystems,
     set_runtime_parameters,
@@ -75,12 +76,11 @@ class LanguageVerifier(ClassifierMixin, CachingStage):
     cv : int, default=3
         The number of folds that give held-out scores.
     min_clips : int, default=2
-        A language with fewer clips gets no model in the subsystems; the back end learns it from
-        the other languages' scores.
+        The clips of a language with fewer are cut into windows of speech. If it still has fewer,
+        it gets no model in the subsystems, and the back end learns it from the others' scores.
     unknown_label : label, optional
         Makes the set open: `predict` gives this label for other languages and for clips without
-        speech. Training clips with this label are examples of other languages. With a
-        `WhisperEmbedding` of a pretrained model's encoder, that model's languages are a cohort.
+        speech. Training clips with this label are examples of other languages.
     unknown_prior : float, default=0.2
         The fraction of clips expected in other languages, if the set is open.
     memory : str, path-like or Cache, optional
@@ -97,8 +97,12 @@ class LanguageVerifier(ClassifierMixin, CachingStage):
     classes_ : ndarray of shape (n_languages,)
         The sorted languages, without `unknown_label`.
     estimators_ : dict of str to estimator
-        The fitted subsystems, by name or, with conditions, as ``"name/condition"``; the
-        cohort is ``"/cohort"``.
+        The fitted subsystems, by name or, with conditions, as ``"name/condition"``.
+    priors_ : ndarray of shape (n_languages,) or None
+        The default `priors` of decisions and probabilities, but not of LLRs; None for equal ones.
+        Only `load_pretrained` sets them.
+    language_names_ : dict of str to str or None
+        The English names that error messages suggest, for a pretrained model.
     back_end_ : BackEnd
         The fitted fusion and calibration.
     partner_back_end_ : BackEnd or None
@@ -122,6 +126,8 @@ class LanguageVerifier(ClassifierMixin, CachingStage):
 
     classes_: Array
     estimators_: Subsystems
+    priors_: Array | None
+    language_names_: Mapping[str, str] | None
     back_end_: BackEnd
     partner_back_end_: BackEnd | None
     partner_columns_: dict[str, list[int]]
@@ -163,7 +169,14 @@ class LanguageVerifier(ClassifierMixin, CachingStage):
 
     @classmethod
     def from_fitted(
-        cls, template: LanguageVerifier, estimators: Subsystems, classes: Array, back_end: BackEnd
+        cls,
+        template: LanguageVerifier,
+        estimators: Subsystems,
+        classes: Array,
+        back_end: BackEnd,
+        *,
+        priors: Array | None = None,
+        language_names: Mapping[str, str] | None = None,
     ) -> Self:
         """Build a fitted verifier from parts that were trained elsewhere.
 
@@ -177,6 +190,8 @@ class LanguageVerifier(ClassifierMixin, CachingStage):
             The sorted languages.
         back_end : BackEnd
             Fitted to map the subsystems' scores to those languages.
+        priors, language_names : optional
+            The attributes `priors_` and `language_names_`.
 
         Returns
         -------
@@ -186,6 +201,7 @@ class LanguageVerifier(ClassifierMixin, CachingStage):
         check_unknown_label(template.unknown_label, classes)
         verifier = cls(**copy_estimators(template.get_params(deep=False), {}))
         verifier.classes_, verifier.estimators_, verifier.back_end_ = classes, estimators, back_end
+        verifier.priors_, verifier.language_names_ = priors, language_names
         verifier.partner_back_end_ = None
         verifier.partner_columns_, verifier.partner_headers_ = {}, {}
         verifier._open_cache()
@@ -427,7 +443,7 @@ class LanguageVerifier(ClassifierMixin, CachingStage):
             )
         check_unknown_label(unknown_label, classes)
         result: Self = copy_estimators(self, {})
-        result.classes_, result.unknown_label = classes, unknown_label
+        result.classes_, result.unknown_label, result.priors_ = classes, unknown_label, None
         selection = self.classes_, classes, self.unknown_prior
         result.back_end_ = result.back_end_.select_languages(*selection)
         if result.partner_back_end_ is not None:
@@ -435,7 +451,7 @@ class LanguageVerifier(ClassifierMixin, CachingStage):
         return result
 
     def add_languages(self, X: Any, y: Any, *, groups: Any = None) -> Self:
-        """Return a verifier for the old languages and new ones, from the new clips alone.
+        """Return a verifier that has also learned from these clips, without the old ones.
 
         The verifier must have one subsystem, which ends in a `CosineClassifier`, as the "whisper"
         recipe and the pretrained models do.
@@ -443,11 +459,11 @@ class LanguageVerifier(ClassifierMixin, CachingStage):
         Parameters
         ----------
         X : sequence of clips
-            Clips of the new languages: at least `min_clips` of each.
+            One or more clips of each language. Long recordings are cut as in `fit`.
         y : array-like of shape (n_clips,)
-            Their languages, none of which the verifier was trained on.
+            Their languages. One that the verifier has is adapted, and any other is added.
         groups : array-like of shape (n_clips,), optional
-            Their speakers, as in `fit`.
+            Their speakers. No clip is held out, so the result does not depend on them.
 
         Returns
         -------
@@ -457,7 +473,10 @@ class LanguageVerifier(ClassifierMixin, CachingStage):
         check_is_fitted(self)
         check_extensible(self.estimators_, self.back_end_, has_partners=bool(self.partner_columns_))
         data, old_classes = check_data(self.estimators_, X), self._get_training_classes()
-        labels = check_new_labels(data, y, old_classes, self.unknown_label, self.min_clips)
+        if self.language_names_ is not None:  # a user's own "pt" need not include "pt-BR"
+            y = resolve_labels(np.asarray(y, object).ravel(), old_classes)
+        labels = check_new_labels(data, y, old_classes, self.unknown_label)
+        check_consistent_length(labels, groups)
         result: Self = copy_estimators(self, {})
         result.classes_, result.estimators_, result.back_end_ = extend_languages(
             result.estimators_,
@@ -465,11 +484,10 @@ class LanguageVerifier(ClassifierMixin, CachingStage):
             old_classes,
             data,
             labels,
-            encode_speakers(data, groups, len(labels)),
+            min_clips=self.min_clips,
             scorer=self._make_scorer("Embedding") if isinstance(data, ClipList) else None,
-            n_folds=self.cv,
-            random_state=self.random_state,
         )
+        result.priors_ = extend_priors(self.priors_, old_classes, result.classes_, labels)
         if not self.back_end_.get_selections():
             return result
         selected_classes = np.union1d(self.classes_, labels)
@@ -625,6 +643,10 @@ class LanguageVerifier(ClassifierMixin, CachingStage):
         classes, n_clips = annotations.classes, len(annotations.codes)
         check_unknown_label(self.unknown_label, classes)
         extras, extra_columns, headers = check_extra_scores(extra_scores, n_clips, classes, {})
+        if isinstance(data, ClipList):
+            data, origins = split_recordings(data, annotations.languages, self.min_clips)
+            annotations = annotations.repeat_clips(origins)
+            extras = {name: matrix[origins] for name, matrix in extras.items()}
 
         seed = int(check_random_state(self.random_state).randint(2**31))
         development = build_development_set(
@@ -636,7 +658,7 @@ class LanguageVerifier(ClassifierMixin, CachingStage):
             n_jobs=self.n_jobs,
             description=self._get_description("Detecting speech"),
         )
-        models, scores, embedded = fit_subsystems(
+        models, scores = fit_subsystems(
             subsystems,
             development,
             annotations,
@@ -644,23 +666,23 @@ class LanguageVerifier(ClassifierMixin, CachingStage):
             n_jobs=self.n_jobs,
             description=self._get_description("Training subsystems"),
         )
-        columns = {name: find_indices(classes, model.classes_) for name, model in models.items()}
-        is_open = self.unknown_label is not None
-        if is_open and (cohort := fit_cohort(embedded, development, n_clips)):
-            models[COHORT_KEY], scores[COHORT_KEY] = cohort
+        columns = {name: find_score_columns(classes, model) for name, model in models.items()}
+        self.priors_ = self.language_names_ = None
         self.classes_, self.estimators_ = classes, models
 
         inputs, trials = expand_inputs(input_groups, columns), development.trials
         self.back_end_ = self._make_back_end(inputs, columns, seed)
+        self.back_end_.set_params(calibrated=self._has_calibrated_scores(columns))
         log_likelihoods = self.back_end_.fit_trials(scores, trials)
         self.partner_columns_ = {name: item.tolist() for name, item in extra_columns.items()}
         self.partner_headers_, self.partner_back_end_ = headers, None
         if extras:  # they have no rows for the excerpts
             inputs = [*inputs, *([name] for name in extras)]
-            scores = {name: matrix[:n_clips] for name, matrix in scores.items()} | extras
+            rows = slice(len(annotations.codes))
+            scores = {name: matrix[rows] for name, matrix in scores.items()} | extras
             self.partner_back_end_ = self._make_back_end(inputs, columns | extra_columns, seed)
-            self.partner_back_end_.fit_trials(scores, trials.select_rows(slice(n_clips)))
-        return annotations.codes, log_likelihoods[:n_clips]
+            self.partner_back_end_.fit_trials(scores, trials.select_rows(rows))
+        return annotations.codes[:n_clips], log_likelihoods[:n_clips]
 
     def _make_back_end(
         self, inputs: list[list[str]], columns: dict[str, Array], seed: int
@@ -674,18 +696,31 @@ class LanguageVerifier(ClassifierMixin, CachingStage):
             random_state=seed,
         )
 
+    def _has_calibrated_scores(self, columns: dict[str, Array]) -> bool:
+        """Return whether the default back end gets only the log-likelihoods of all languages."""
+        (name, model), *others = self.estimators_.items()
+        is_default = (self.fusion, self.calibration, self.tnorm) == ("logistic", "joint", False)
+        is_complete = columns[name].tolist() == [*range(len(self.classes_)), -1]
+        return is_default and is_complete and not others and is_calibrated(flatten_steps(model)[-1])
+
     def _make_rule(self, priors: Any = None, candidates: Any = None) -> DecisionRule:
         check_is_fitted(self)
         check_number("unknown_prior", self.unknown_prior, 0, 1 - 1e-12)
         check_unknown_label(self.unknown_label, self.classes_)
         unknown_prior = 0 if self.unknown_label is None else self.unknown_prior
-        known_priors = check_priors(priors, candidates, self.classes_) * (1 - unknown_prior)
+        llr_priors, decision_priors = (
+            np.append(
+                check_priors(item, candidates, self.classes_) * (1 - unknown_prior), unknown_prior
+            )
+            for item in (priors, self.priors_ if priors is None else priors)
+        )
         # A detector's LLR is against all training languages, so it is wrong for a subset.
         is_default = priors is candidates is None and not self.back_end_.get_selections()
         return DecisionRule(
-            np.append(known_priors, unknown_prior),
+            decision_priors,
             append_unknown_label(self.classes_, self.unknown_label),
             uses_detectors=is_default and self.back_end_.calibration == "per-language",
+            llr_priors=llr_priors,
         )
 
     def _make_scorer(self, description: str = "") -> ClipScorer:
@@ -703,7 +738,7 @@ class LanguageVerifier(ClassifierMixin, CachingStage):
         )
 
     def _find_columns(self, name: str, labels: Any) -> Array:
-        return find_columns(name, labels, self.classes_, getattr(self, "language_names_", None))
+        return find_columns(name, labels, self.classes_, self.language_names_)
 
     def _get_training_classes(self) -> Array:
         """Return `classes_` as it was before any `select_languages`."""
@@ -715,10 +750,12 @@ class LanguageVerifier(ClassifierMixin, CachingStage):
         check_is_fitted(self)
         data = check_data(self.estimators_, X)
         n_clips = data.shape[0] if hasattr(data, "shape") else len(data)
-        # A pretrained verifier stored in format 2 has no `partner_headers_`.
-        headers = self.partner_headers_ if self.partner_columns_ else {}
         extras = match_extra_scores(
-            extra_scores, n_clips, self._get_training_classes(), self.partner_columns_, headers
+            extra_scores,
+            n_clips,
+            self._get_training_classes(),
+            self.partner_columns_,
+            self.partner_headers_,
         )
         back_end = self.partner_back_end_ or self.back_end_
         if not isinstance(data, ClipList):

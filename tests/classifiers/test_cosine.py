@@ -88,11 +88,19 @@ def test_select_classes_keeps_their_scores():
     assert_allclose(selected.decision_function(X), model.decision_function(X)[:, [0, 2, 4]])
 
 
+def test_known_class_gets_a_map_update_less_the_corpus_shift():
+    means, noise = np.array([[4.0, 0], [0, 4]]), np.tile([[1.0, 1], [-1, -1]], (8, 1))
+    model = CosineClassifier.from_arrays(
+        np.array(["a", "b"]), np.zeros(2), means, np.full(2, 1e-3), np.zeros((1, 2)), np.ones(2)
+    )
+    adapted = model.add_classes(noise + np.array([4, 3]), ["a"] * 16)
+    # A third of the shift of 3 is the corpus's, and 16 clips have half of the weight.
+    np.testing.assert_allclose(adapted.means_, [[4, 1], [0, 4]])
+
+
 def test_invalid_classes_raise():
     X, y = make_vectors([5] * 3)
     model = CosineClassifier().fit(X, y)
-    with pytest.raises(ValueError, match=r"\['a'\], which classes_ already has"):
-        model.add_classes(X[:2], ["a", "z"])
     with pytest.raises(ValueError, match="string and number"):
         model.add_classes(X[:2], [1, 1])
     for classes in ["a"], ["a", "a"], ["a", "z"]:

@@ -1,4 +1,4 @@
-"""Small Whisper checkpoints with random weights, written without torch."""
+"""Small checkpoints with random weights. Whisper's are written without torch."""
 
 import json
 
@@ -7,6 +7,7 @@ from safetensors.numpy import save_file
 
 N_UNITS = 40
 N_LANGUAGES = 5
+ENCODER_WIDTH = 32
 
 
 def make_whisper_tensors(seed=0, *, n_layers=3, n_mel_bands=80, prefix="model.encoder."):
@@ -70,3 +71,20 @@ def write_checkpoint(directory, config, tensors, *, n_shards=1):
 def write_random_whisper(directory, seed=0, *, n_shards=1, **options):
     """Write a checkpoint of `make_whisper_tensors`, and return `directory`."""
     return write_checkpoint(directory, *make_whisper_tensors(seed, **options), n_shards=n_shards)
+
+
+def write_random_encoder(directory, model_type="wav2vec2"):
+    """Write a four-layer speech encoder with transformers, and return `directory`."""
+    import torch
+    import transformers
+
+    sizes = {"hidden_size": ENCODER_WIDTH, "num_hidden_layers": 4, "num_attention_heads": 2}
+    sizes |= {"intermediate_size": 8}
+    extractor = transformers.SeamlessM4TFeatureExtractor()
+    if model_type == "wav2vec2":
+        sizes["conv_dim"], extractor = [8] * 7, transformers.Wav2Vec2FeatureExtractor()
+    torch.manual_seed(0)
+    config = transformers.AutoConfig.for_model(model_type, **sizes)
+    transformers.AutoModel.from_config(config).save_pretrained(directory)
+    extractor.save_pretrained(directory)
+    return directory

@@ -75,7 +75,7 @@ def test_all_of_a_long_clip_is_encoded_in_bounded_windows(checkpoint):
     with spy_on_windows() as spy:
         means = pool(checkpoint, noise, [[0, 40]])
     lengths = [list(map(len, call.args[1])) for call in spy.call_args_list]
-    assert lengths == [[1334, 1333], [1333]]
+    assert lengths == [[1334], [1333], [1333]]
     batches = (WhisperEncoder.encode_windows(*call.args)[0] for call in spy.call_args_list)
     sums = sum(batch.sum(axis=0) for batch in batches)
     assert_allclose(means, sums / 4000, atol=1e-6)

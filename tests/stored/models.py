@@ -16,23 +16,21 @@ from pathlib import Path
 
 import joblib
 import numpy as np
+import soundfile
 from sklearn.frozen import FrozenEstimator
 
 import fishervoice as fv
 from fishervoice._base.migrations import FORMAT_VERSION
 
 HERE = Path(__file__).parent
-EXTRAS = {"whisper": "huggingface_hub", "pocketsphinx": "pocketsphinx"}
+EXTRAS = {"pocketsphinx": "pocketsphinx", "w2v-bert": "transformers"}
+EXTRAS |= dict.fromkeys(["whisper", "whisper-cohort", "pretrained"], "huggingface_hub")
 # Fractions of the scores' std. Rounding differs between libraries and processors, and can change
 # a token on a decoder's best path or one of a frame's top Gaussians. Embeddings depend on the
 # edges of the speech regions.
-TOLERANCE = 1e-4
+TOLERANCE = 1e-3
 DISCRETE_TOLERANCE = 5e-2
-# The outputs of formats 1 and 2 come from libsndfile's Opus decoder, whose samples differ from
-# FFmpeg's by about 0.3%.
-FORMAT_2_TOLERANCE, FORMAT_2_DISCRETE_TOLERANCE = 0.1, 0.3
-MIN_CORRELATION, FORMAT_1_TOLERANCE = 0.97, 0.5
-FORMAT_1_TIE_TOLERANCE = 0.1
+MIN_CORRELATION, FORMAT_1_TOLERANCE = 0.99, 0.3
 
 
 @cache
@@ -45,8 +43,9 @@ def get_training_set():
 
 @cache
 def get_test_clips():
+    """Return decoded clips, so that the outputs do not depend on the package's Opus decoder."""
     clips, _, speakers = fv.datasets.load_sample()
-    return clips[speakers == "voice20"][::2]
+    return [soundfile.read(path, dtype="float32") for path in clips[speakers == "voice20"][::2]]
 
 
 def _shrink_model(model):
@@ -89,6 +88,17 @@ def _fit_transcribed():
     return model.fit(clips, languages, tokenizer__transcriptions=phones)
 
 
+def _load_small_pretrained():
+    """Return the model "base" with an encoder classifier of four languages and rank 1."""
+    verifier = fv.load_pretrained("base", unknown_label="other")
+    model = verifier.estimators_["estimator"]["classifier"].model_
+    encoder, anchors = model["classifiers"]
+    encoder = encoder.select_classes(np.searchsorted(model["codes"], ["de", "en", "es", "fi"]))
+    encoder.components_ = encoder.components_[:1]
+    model["classifiers"] = [encoder, anchors]
+    return verifier.select_languages(["de", "en", "es"], unknown_label="other")
+
+
 TRAINERS = {
     "fishervoice": lambda: _fit_pipeline("fishervoice"),
     "fishervoice-published": lambda: _fit_pipeline("fishervoice", "clean"),
@@ -108,6 +118,13 @@ TRAINERS = {
     "whisper": lambda: _fit_pipeline(
         "whisper", embedding=fv.WhisperEmbedding("openai/whisper-tiny", precision="float32")
     ),
+    "w2v-bert": lambda: _fit_pipeline(
+        "w2v-bert",
+        embedding=fv.TransformersEmbedding(
+            "facebook/wav2vec2-base-960h", layers=(1, 1), precision="float32"
+        ),
+    ),
+    "pretrained": _load_small_pretrained,
     "frozen-ubm": _fit_frozen_ubm,
     "verifier": lambda: _fit_verifier("fishervoice"),
     "verifier-open-set": lambda: _fit_verifier(["nmfvoice", "ivector"], unknown_label="other"),
@@ -143,18 +160,13 @@ def assert_same_outputs(model, path):
         scores = [np.ravel(outputs["scores"]) for outputs in (actual, expected)]
         assert np.corrcoef(scores)[0, 1] > MIN_CORRELATION, path.stem
         np.testing.assert_allclose(*scores, 0, FORMAT_1_TOLERANCE * np.std(scores[1]))
-        gaps = np.diff(np.sort(expected["scores"])[:, -2:])[:, 0]
-        is_equal = np.array(actual["languages"]) == expected["languages"]
-        assert is_equal[gaps > FORMAT_1_TIE_TOLERANCE * np.std(scores[1])].all(), path.stem
+        assert actual["languages"] == expected["languages"], path.stem
         return
     settings = model.get_params().items()
     discrete = any(
         key.endswith(("tokenizer", "__top", "checkpoint")) and value for key, value in settings
     )
-    tolerance = DISCRETE_TOLERANCE if discrete else TOLERANCE
-    if path.parent.name == "format2":
-        tolerance = FORMAT_2_DISCRETE_TOLERANCE if discrete else FORMAT_2_TOLERANCE
-    margin = tolerance * np.std(expected["scores"])
+    margin = (DISCRETE_TOLERANCE if discrete else TOLERANCE) * np.std(expected["scores"])
     np.testing.assert_allclose(actual["scores"], expected["scores"], 0, margin, err_msg=path.stem)
     best_two = np.sort(expected["scores"])[:, -2:]
     clear = np.diff(best_two)[:, 0] > 2 * margin

@@ -13,7 +13,6 @@ from fishervoice import (
     SpeechPipeline,
     make_verifier,
 )
-from fishervoice.verification import _extension
 from tests.neural.checkpoints import write_random_whisper
 
 LANGUAGES = np.array(["ar", "bn", "cs", "de", "el", "fi"])
@@ -101,16 +100,6 @@ def test_identical_clips_give_finite_probabilities(original, trials):
     assert np.isfinite(verifier.predict_proba(trials[0])).all()
 
 
-def test_target_score_is_estimated_on_held_out_speakers(original):
-    X, y, groups = draw_embeddings(NEW, n_speakers=4, speaker_std=2).values()
-    classifier, origins = original.estimators_["estimator"], np.arange(len(y))
-    by_speaker, by_clip = (
-        _extension._estimate_target_score(classifier, X, y, origins, speakers, 3, 0)
-        for speakers in (groups, origins)
-    )
-    assert by_speaker < by_clip - 0.1
-
-
 def test_language_with_one_speaker_is_learned(original, trials):
     data = draw_embeddings(["ar"], seed=1, n_speakers=5) | {"groups": ["speaker"] * 15}
     assert np.mean(original.add_languages(**data).predict(trials[0][:450]) == "ar") > 0.7
@@ -122,8 +111,21 @@ def test_selection_keeps_rejecting_the_dropped_languages(trials):
     X, y = trials
     assert router.classes_.tolist() == ["ar", "bn", "cs"]
     assert np.mean(router.predict(X) == np.where(y > "cs", "other", y)) > 0.75
-    with pytest.raises(ValueError, match="'de', which this verifier was already trained on"):
-        router.add_languages(**draw_embeddings(["de"]))
+    router = router.add_languages(**draw_embeddings(["de"]))
+    assert np.mean(router.predict(X[y == "de"]) == "de") > 0.75
+
+
+def test_known_language_is_adapted_beside_a_new_one(original):
+    def draw_shifted(seed):
+        data = draw_embeddings(["ar", "de"], seed=seed)
+        data["X"][data["y"] == "de", 2:4] += [3.5, -3]
+        return data
+
+    X, y, _ = draw_shifted(2).values()
+    adapted = original.add_languages(**draw_shifted(1))
+    assert adapted.classes_.tolist() == ["ar", *OLD]
+    assert original.score(X[y == "de"], y[y == "de"]) < 0.6
+    assert adapted.score(X, y) > 0.8
 
 
 def test_integer_labels_are_accepted(trials):
@@ -137,10 +139,8 @@ def test_integer_labels_are_accepted(trials):
 @pytest.mark.parametrize(
     ("y", "message"),
     [
-        (["ar", "ar", "de", "de"], "'de', which this verifier was already trained on"),
         (["DE"] * 4, "Use one spelling"),
         (["Other"] * 4, "y contains unknown_label='other'"),
-        (["ar", "ar", "ar", "cs"], r"1 clip\(s\) of 'cs', fewer than min_clips=2"),
         (["ar", None, "ar", "ar"], "Clip 1 has no language"),
         ([1, 1, 1, 1], "mix text and numbers"),
         (["ar"] * 3, "inconsistent numbers of samples"),

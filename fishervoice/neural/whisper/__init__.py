@@ -1,4 +1,6 @@
 """All that is particular to Whisper: its spectrogram, encoder and decoder, and the stage."""
 
-from ._embedding import WhisperEmbedding as WhisperEmbedding
-from ._mel import SAMPLE_RATE as SAMPLE_RATE
+from ._embedding import WhisperEmbedding
+from ._network import embed_speech, read_config, read_encoder_bias
+
+__all__ = ["WhisperEmbedding", "embed_speech", "read_config", "read_encoder_bias"]

@@ -6,9 +6,9 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from ..._base import Array
+from ...audio import HOP_DURATION
+from .._windows import SAMPLE_RATE
 
-SAMPLE_RATE = 16000
-HOP_DURATION = 0.01
 _FFT_SIZE = 400
 
 

@@ -1,6 +1,6 @@
-"""From waveforms to embeddings: loading the network, batching windows and pooling them."""
+"""From waveforms to embeddings: loading the network and running it on windows."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import nullcontext
 from typing import Any
 
@@ -8,14 +8,13 @@ import numpy as np
 
 from ..._base import Array
 from .._checkpoint import Checkpoint, limit_worker_threads
+from .._pooling import pool_windows
 from .._weights import open_weights
+from .._windows import Speech, Window
 from ._decoder import WhisperDecoder
 from ._encoder import WhisperEncoder
-from ._mel import HOP_DURATION
+from ._mel import compute_log_mel
 from ._modules import ModuleReader
-from ._windows import MAX_WINDOW_HOPS, Window, iterate_windows
-
-type Speech = tuple[Array, int, Array]  # samples, sample rate and speech regions
 
 
 def read_config(checkpoint: Checkpoint) -> dict[str, Any]:
@@ -56,37 +55,17 @@ def embed_speech(
 ) -> Array:
     """Return the clips' unscaled embeddings, in the layout that `WhisperEmbedding` describes."""
     encoder, decoder = checkpoint.get_shared(load_network, None if uses_decoder else layers[1])
-    windows = (
-        (index, window)
-        for index, clip in enumerate(clips)
-        for window in iterate_windows(*clip, encoder.n_mel_bands)
-    )
-    totals: list[Any] = [0] * len(clips)
-    hop_counts = np.zeros((len(clips), 1), np.float32)
+
+    def sum_windows(windows: Sequence[Window]) -> Array:
+        log_mels = [compute_log_mel(w.samples, w.sample_rate, encoder.n_mel_bands) for w in windows]
+        weights = [w.count_speech_hops(np.arange(0, len(w.is_speech), 2)) for w in windows]
+        sums, outputs = encoder.encode_windows(log_mels, weights, layers)
+        if decoder is None:
+            return sums
+        logits = decoder.compute_logits(outputs)
+        logits -= logits[:, :-1].mean(axis=1, keepdims=True)
+        return np.hstack([sums, logits * np.array([row.sum(keepdims=True) for row in weights])])
+
     with limit_worker_threads() if checkpoint.uses_torch else nullcontext():
-        for batch in _batch_windows(windows):
-            indices, items = zip(*batch, strict=True)
-            log_mels, frame_weights = zip(*items, strict=True)
-            sums, outputs = encoder.encode_windows(log_mels, frame_weights, layers)
-            counts = np.array([weights.sum(keepdims=True) for weights in frame_weights])
-            if decoder is not None:
-                logits = decoder.compute_logits(outputs)
-                logits -= logits[:, :-1].mean(axis=1, keepdims=True)
-                sums = np.hstack([sums, counts * logits])
-            for index, row, count in zip(indices, sums, counts, strict=True):
-                totals[index] += row
-                hop_counts[index] += count
-    means: Array = np.array(totals) / hop_counts
-    return np.hstack([means, HOP_DURATION * hop_counts]) if uses_decoder else means
-
-
-def _batch_windows(windows: Iterable[tuple[int, Window]]) -> Iterator[list[tuple[int, Window]]]:
-    """Group short windows, whose products would otherwise be bound by reading the weights."""
-    batch, hop_count = [], 0
-    for index, window in windows:
-        batch.append((index, window))
-        if (hop_count := hop_count + len(window.log_mel)) >= MAX_WINDOW_HOPS:
-            yield batch
-            batch, hop_count = [], 0
-    if batch:
-        yield batch
+        means, durations = pool_windows(sum_windows, clips)
+    return np.column_stack([means, durations]) if uses_decoder else means

@@ -1,4 +1,4 @@
-"""Cutting a waveform's speech into the windows that the encoder takes."""
+"""Cutting a waveform's speech into the windows that an encoder takes."""
 
 import math
 from collections.abc import Iterator
@@ -6,26 +6,31 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..._base import Array, NoSpeechError
-from ...audio import estimate_loud_energy
-from ._mel import HOP_DURATION, compute_log_mel
+from .._base import Array, NoSpeechError
+from ..audio import HOP_DURATION, estimate_loud_energy
 
+SAMPLE_RATE = 16000
 # Whisper accepts 30 s, but the cost of attention is quadratic in a window's length.
 MAX_WINDOW_HOPS = 1500
 _CONTEXT_HOPS = 25  # encoded on each side of a speech region, but not averaged
 _TARGET_RMS = 0.18  # of the loud hops, as in an ordinary recording
 
+type Speech = tuple[Array, int, Array]  # samples, sample rate and speech regions
+
 
 class Window(NamedTuple):
-    """A `log_mel` spectrogram, and the number of speech hops in each frame of two hops."""
+    """A window's `samples`, and whether each of its 10 ms hops `is_speech`."""
 
-    log_mel: Array
-    frame_weights: Array
+    samples: Array
+    sample_rate: int
+    is_speech: Array
+
+    def count_speech_hops(self, frame_starts: Array) -> Array:
+        """Return the number of speech hops in each frame, given each frame's first hop."""
+        return np.add.reduceat(self.is_speech, frame_starts, dtype=np.float32)
 
 
-def iterate_windows(
-    samples: Array, sample_rate: int, speech_regions: Array, n_mel_bands: int
-) -> Iterator[Window]:
+def iterate_windows(samples: Array, sample_rate: int, speech_regions: Array) -> Iterator[Window]:
     """Yield the speech with its context, at one level, in windows of equal length."""
     hop_size = round(HOP_DURATION * sample_rate)
     hops = samples[: len(samples) // hop_size * hop_size].reshape(-1, hop_size)
@@ -45,8 +50,7 @@ def iterate_windows(
     for rows in _split_hops(indices[first : last + 1]):
         window = hops[rows].ravel()
         window = (window - window.mean()) * (_TARGET_RMS / math.sqrt(level))
-        frame_weights = np.add.reduceat(is_speech[rows], range(0, len(rows), 2), dtype=np.float32)
-        yield Window(compute_log_mel(window, sample_rate, n_mel_bands), frame_weights)
+        yield Window(window, sample_rate, is_speech[rows])
 
 
 def _split_hops(indices: Array) -> list[Array]:
