@@ -70,7 +70,7 @@ def identify_audio(model, audio):
     clips = [Clip(audio, end=MAX_DURATION)]
     if isinstance(model, LanguageVerifier):
         row = {name: column.item() for name, column in model.identify_clips(clips).items()}
-        if row["error"] is not None:
+        if row["error"]:
             raise ClipError(row["error"])
         return {name: row[name] for name in ("language", "probability", "speech_duration")}
     if hasattr(model, "predict_proba"):

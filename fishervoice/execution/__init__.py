@@ -8,7 +8,7 @@ from ._frames import Frames, get_origins, map_frames
 from ._function import ClipFunction, stack_results
 from ._inspect import SPEECH_DURATION, find_unusable, load
 from ._stage import CachingStage, ClipStage, FrameStage, overrides_transform
-from ._windows import SpeechWindows, WindowReducer, select_windows
+from ._windows import ReducedClip, WindowReducer, select_windows
 
 __all__ = [
     "SPEECH_DURATION",
@@ -21,7 +21,7 @@ __all__ = [
     "ErrorPolicy",
     "FrameStage",
     "Frames",
-    "SpeechWindows",
+    "ReducedClip",
     "WindowReducer",
     "annotate_clip_errors",
     "apply_function",

@@ -1,7 +1,7 @@
 """A validated list of clips and their augmented variants."""
 
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import PurePath
 from typing import Any, Literal, NamedTuple
@@ -97,6 +97,20 @@ class ClipList:
         variants = [self.variants[row]._replace(augmentation=item) for row, item in pairs]
         return replace(self, variants=variants)
 
+    def split_channels(self) -> ClipList:
+        """Return a variant for each channel of each clip that does not select one.
+
+        A clip whose header is unreadable stays one variant, for which `map_clips` gives the error.
+        """
+        variants = []
+        for variant in self.variants:
+            channels = [variant.clip.channel]
+            if variant.error is None and variant.clip.channel is None:
+                with suppress(ClipError):
+                    channels = list(range(read_format(variant.clip.source)[1]))
+            variants += [variant._replace(clip=replace(variant.clip, channel=i)) for i in channels]
+        return replace(self, variants=variants)
+
     def find_common_rate(self, max_rate: int) -> int:
         """Return the highest rate, from 8 kHz to `max_rate`, whose band every clip covers.
 
@@ -133,7 +147,9 @@ def check_clips(
         except ClipError as error:
             if on_error == "raise":
                 raise
-            variants.append(ClipVariant(Clip(None), index, error=detach_error(error)))
+            variants.append(
+                ClipVariant(replace(clip, source=None), index, error=detach_error(error))
+            )
     return ClipList(variants)
 
 

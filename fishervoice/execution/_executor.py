@@ -18,13 +18,20 @@ from .._base import (
     compute_digest,
     show_progress,
 )
-from ..audio import Augmentation, Samples, augment_waveform, get_full_region, sum_durations
+from ..audio import (
+    Augmentation,
+    Samples,
+    augment_waveform,
+    check_audible,
+    get_full_region,
+    sum_durations,
+)
 from ._cache import Cache, fetch_cached
 from ._clip_list import ClipList, ClipVariant, ErrorPolicy, annotate_clip_errors, detach_error
 from ._function import ClipFunction
-from ._loader import ClipLoader
+from ._loader import ClipLoader, LoadPolicy, open_loaders
 from ._parallel import WorkerKind, map_tasks
-from ._windows import SpeechWindows, WindowReducer, select_windows
+from ._windows import WindowReducer
 
 _RETURNED_ERRORS: dict[ErrorPolicy, tuple[type[ClipError], ...]] = {
     "raise": (),
@@ -33,7 +40,6 @@ _RETURNED_ERRORS: dict[ErrorPolicy, tuple[type[ClipError], ...]] = {
 }
 _MAX_BATCH_CLIPS = 32
 _MAX_VECTORIZED_BATCH_CLIPS = 64
-_EXCERPT_WINDOW_DURATION = 3  # long enough for a phrase, short enough to sample many speakers
 
 
 def map_clips(
@@ -58,8 +64,8 @@ def map_clips(
     functions : sequence of ClipFunction
         Those with an equal `transform` share its result.
     windows : WindowReducer, optional
-        Apply the functions to windows of each clip's speech, on demand, and yield the result of
-        ``windows.reduce`` in place of the list. It overrides their `max_speech_duration`.
+        For a clip with more speech than its maximum, apply the functions to windows, on demand,
+        and yield a `ReducedClip` in place of the list. No clip is then held whole in memory.
     on_error : {"raise", "return", "return-no-speech"}, default="raise"
         With "return", a clip that is unusable, or too large for memory, yields a `ClipError` in
         place of the list. No search tolerates those, so no audio is cached for one either. With
@@ -74,10 +80,6 @@ def map_clips(
     clips = clips.with_cache(cache)
     if clips.cache is not None:  # computed once, not for each clip
         functions = [item._replace(get_key=partial(str, item.get_key())) for item in functions]
-    if windows is not None:
-        functions = [
-            item._replace(max_speech_duration=windows.window_duration) for item in functions
-        ]
     batches = _split_clips(clips, _choose_batch_size(clips, functions, n_jobs))
     process = partial(_process_batch, functions, windows, on_error)
     results = map_tasks(process, batches, n_jobs, _choose_workers(clips, functions))
@@ -123,7 +125,7 @@ def _process_batch(
     process = partial(_process_clip, functions, windows, on_error)
     with suppress(MemoryError) if on_error == "return" else nullcontext():
         rows = [row for clip in _split_clips(batch, 1) for row in process(clip)]
-        return rows if windows else _postprocess_rows(functions, rows)
+        return _postprocess_rows(functions, rows)
     if len(clips := _split_clips(batch, 1)) > 1:  # a vectorized step does not say which clip failed
         return [row for clip in clips for row in _process_batch(functions, windows, on_error, clip)]
     cause = "there is not enough memory to process it"
@@ -137,27 +139,33 @@ def _process_clip(
     clip: ClipList,
 ) -> Iterator[Any]:
     """Yield the row of each variant of one clip."""
-    loader = ClipLoader(
+    detect = any(function.detect_speech for function in functions)
+    loaders = open_loaders(
         clip,
         {function.sample_rate for function in functions},
-        bounded=all(item.max_speech_duration or not item.reads_samples for item in functions),
-        cache_audio=on_error != "return",
+        LoadPolicy(
+            bounded=windows is not None or not any(item.reads_samples for item in functions),
+            detect_speech=detect,
+            cache_audio=on_error != "return",
+        ),
     )
 
-    def compute_window(variant: ClipVariant, window: Array | None) -> Any:
+    def compute_window(loader: ClipLoader, variant: ClipVariant, window: Array) -> Any:
         return _postprocess_rows(functions, [_compute_row(functions, loader, variant, window)])[0]
+
+    def compute_result(loader: ClipLoader, variant: ClipVariant) -> Any:
+        if windows is not None:
+            regions = loader.load_regions(functions[0].sample_rate, detect=detect, required=detect)
+            if sum_durations(regions) > windows.max_speech_duration:
+                return windows.reduce_clip(regions, partial(compute_window, loader, variant))
+        return _compute_row(functions, loader, variant, None)
 
     for variant in clip.variants:
         try:
             if variant.error is not None:
                 raise variant.error
             with annotate_clip_errors(variant.clip, variant.origin):
-                if windows is None:
-                    yield _compute_row(functions, loader, variant, None)
-                else:
-                    regions = loader.load_regions(functions[0].sample_rate)
-                    compute = partial(compute_window, variant)
-                    yield windows.reduce(SpeechWindows(regions, windows, compute))
+                yield compute_result(loaders[variant.clip.channel], variant)
         except _RETURNED_ERRORS[on_error] as error:
             yield detach_error(error)
 
@@ -171,7 +179,9 @@ def _compute_row(
     """Return each function's result for the regions of `window`, or for the whole variant."""
 
     def get_key(function: ClipFunction) -> str:
-        settings = function.sample_rate, function.detect_speech, function.max_speech_duration
+        # A bounded loader gives only the speech of a long clip, without the audio around it.
+        policy = loader.policy if loader.policy.bounded and function.reads_samples else None
+        settings = function.sample_rate, function.detect_speech, policy
         span = None if window is None else window.tolist()
         return compute_digest(function.get_key(), settings, variant.get_key(), span)
 
@@ -189,17 +199,16 @@ def _compute_row(
 def _transform_variant(
     function: ClipFunction, loader: ClipLoader, variant: ClipVariant, window: Array | None
 ) -> Array:
-    rate, limit = function.sample_rate, function.max_speech_duration
-    detect = bool(function.detect_speech or limit or variant.augmentation.excerpt_duration)
-    regions = loader.load_regions(rate, detect=detect, required=function.detect_speech)
-    if window is None and limit and sum_durations(regions) > limit:
-        window = np.vstack(select_windows(regions, _EXCERPT_WINDOW_DURATION, limit))
+    rate, regions = function.sample_rate, window
+    if regions is None:
+        detect = bool(function.detect_speech or variant.augmentation.excerpt_duration)
+        regions = loader.load_regions(rate, detect=detect, required=function.detect_speech)
     if not function.reads_samples and variant.augmentation == Augmentation():
-        return function.transform(np.empty(0), rate, regions if window is None else window)
+        return function.transform(np.empty(0), rate, regions)
     if window is None and not loader.is_truncated(rate):
         samples = loader.load_waveform(rate)
     else:
-        samples = loader.load_speech(rate, regions if window is None else window)
+        check_audible(samples := loader.load_speech(rate, regions), rate)
         regions = get_full_region(samples, rate)
     samples, regions = augment_waveform(samples, rate, regions, variant.augmentation)
     if not function.detect_speech:
@@ -208,7 +217,7 @@ def _transform_variant(
 
 
 def _postprocess_rows(functions: Sequence[ClipFunction], rows: list[Any]) -> list[Any]:
-    usable = [row for row in rows if not isinstance(row, ClipError)]
+    usable = [row for row in rows if isinstance(row, list)]
     for column, function in enumerate(functions):
         if function.postprocess_batch and usable:
             results = function.postprocess_batch([row[column] for row in usable])

@@ -23,8 +23,6 @@ class ClipFunction(NamedTuple):
         Returns a cache key for everything besides the audio that `transform` depends on.
     detect_speech : bool
         If False, the one speech region is the whole clip.
-    max_speech_duration : float or None
-        Longer speech is reduced to evenly spaced windows of this total duration.
     reads_samples : bool
         If False, `transform` depends only on the speech regions, and may get no samples.
     postprocess : callable or None
@@ -43,7 +41,6 @@ class ClipFunction(NamedTuple):
     sample_rate: float
     get_key: Callable[[], str]
     detect_speech: bool = True
-    max_speech_duration: float | None = None
     reads_samples: bool = True
     postprocess: Callable[[Array], Any] | None = None
     postprocess_batch: Callable[[list[Any]], list[Any]] | None = None

@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Hashable
 from dataclasses import replace
 from itertools import chain
+from typing import NamedTuple
 
 import numpy as np
 
@@ -26,22 +27,50 @@ from ._clip_list import ClipList
 _HEAD_DURATION = 600
 
 
-class ClipLoader:
-    """Decodes the clip of the variants in `clips` on demand, at all `sample_rates` in one pass.
+class LoadPolicy(NamedTuple):
+    """What a job needs of each clip.
 
-    If `bounded`, it holds only the head of a long clip: the clip is streamed through the detector,
-    and `load_speech` seeks. Waveforms are cached only with `cache_audio`.
+    If `bounded`, a loader holds only the head of a long clip: the clip is streamed through the
+    detector, and `load_speech` seeks. With `detect_speech`, it then gives only that clip's speech,
+    even to a function that takes whole clips. Waveforms are cached only with `cache_audio`.
+    """
+
+    bounded: bool
+    detect_speech: bool
+    cache_audio: bool
+
+
+def open_loaders(
+    clips: ClipList, sample_rates: set[float], policy: LoadPolicy
+) -> dict[int | None, ClipLoader]:
+    """Return a loader for each channel in `clips`, the variants of one clip; all share a decode."""
+    variants = {variant.clip.channel: variant for variant in clips.variants}
+    decoded: dict[int | None, dict[float, Array]] = {channel: {} for channel in variants}
+    return {
+        channel: ClipLoader(replace(clips, variants=[variant]), sample_rates, policy, decoded)
+        for channel, variant in variants.items()
+    }
+
+
+class ClipLoader:
+    """Decodes the one clip in `clips` on demand, at all `sample_rates` in one pass.
+
+    That pass fills `decoded`, by channel and rate, for every channel that is a key of it.
     """
 
     def __init__(
-        self, clips: ClipList, sample_rates: set[float], *, bounded: bool, cache_audio: bool
+        self,
+        clips: ClipList,
+        sample_rates: set[float],
+        policy: LoadPolicy,
+        decoded: dict[int | None, dict[float, Array]],
     ) -> None:
         self._variant = variant = clips.variants[0]._replace(augmentation=Augmentation())
         self._sample_rates, self._buffer, self.cache = sample_rates, clips.buffer, clips.cache
+        self.policy, self._decoded = policy, decoded
         # A later pass reads the buffer, and may need the whole waveform.
-        self._is_bounded = bounded and clips.buffer is None and not variant.is_speech
-        self._caches_audio = cache_audio and not isinstance(variant.clip.source, Samples)
-        self._decoded: dict[float, Array] = {}
+        self._is_bounded = policy.bounded and clips.buffer is None and not variant.is_speech
+        self._caches_audio = policy.cache_audio and not isinstance(variant.clip.source, Samples)
         self._fetched: dict[Hashable, Array] = {}
 
     def load_waveform(self, rate: float) -> Array:
@@ -67,12 +96,15 @@ class ClipLoader:
 
         Raise `NoSpeechError` for a silent clip, or if speech is `required` and there is none.
         """
+        detect = detect or (self.policy.detect_speech and self.is_truncated(rate))
         if detect and not self._variant.is_speech:
             regions = self._fetch("regions", self._detect_speech, math.inf)
             if len(regions):
                 return regions
         if self.is_truncated(rate):
-            raise NoSpeechError("no speech: it is silent, or holds only other sounds")
+            if detect:
+                raise NoSpeechError("no speech: it is silent, or holds only other sounds")
+            return self._fetch(("span", rate), lambda: self._measure_span(rate), math.inf)
         samples = self.load_waveform(rate)
         if not self._variant.is_speech:
             check_audible(samples, rate)
@@ -105,15 +137,26 @@ class ClipLoader:
         return self._is_bounded and len(samples) > _HEAD_DURATION * rate
 
     def _decode(self, rate: float) -> Array:
-        if rate not in self._decoded:
+        decoded = self._decoded[self._variant.clip.channel]
+        if rate not in decoded:
             rates = list({rate, *self._sample_rates} - self._fetched.keys())
             # Reading past the head shows whether the clip goes on; a header may be wrong.
             clip = (
                 self._crop_clip(0, _HEAD_DURATION + 1) if self._is_bounded else self._variant.clip
             )
-            self._decoded |= zip(rates, read_waveforms(clip, rates), strict=True)
-        samples = self._decoded[rate]
+            if len(self._decoded) == 1:
+                decoded |= zip(rates, read_waveforms(clip, rates), strict=True)
+            else:
+                arrays = read_waveforms(replace(clip, channel=None), rates, split_channels=True)
+                for channel, waveforms in self._decoded.items():
+                    columns = (array[:, channel].copy() for array in arrays)
+                    waveforms |= zip(rates, columns, strict=True)
+        samples = decoded[rate]
         return samples if self._is_head(samples, rate) else _limit_level(samples)
+
+    def _measure_span(self, rate: float) -> Array:
+        length = sum(len(block) for (block,) in stream_waveforms(self._variant.clip, [rate]))
+        return np.array([[0, length / rate]])
 
     def _detect_speech(self) -> Array:
         rate = DETECTOR_SAMPLE_RATE

@@ -1,12 +1,12 @@
 """Evenly spread windows of a clip's speech, for scoring only part of it."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._base import Array
+from .._base import Array, NoSpeechError
 from ..audio import crop_regions, sum_durations
 
 
@@ -33,56 +33,47 @@ def _order_by_distance(count: int) -> list[int]:
     return list(dict.fromkeys(((positions + 0.25) % 1 * count).astype(int).tolist()))
 
 
+class ReducedClip(NamedTuple):
+    """The `result` of a `WindowReducer`, and the `speech_duration` of the whole clip."""
+
+    result: Any
+    speech_duration: float
+
+
 class WindowReducer(NamedTuple):
-    """How `map_clips` divides each clip's speech into windows, and combines their results.
+    """How `map_clips` divides a long clip's speech into windows, and combines their results.
 
     Attributes
     ----------
     reduce : callable
-        ``reduce(windows)`` takes a clip's `SpeechWindows` and returns the clip's result. It runs in
-        the worker, and so must be picklable.
+        Takes an iterator with each window's list of the functions' results, and returns the clip's
+        result. A window is computed when it is read, and is distant from those before it. It runs
+        in the worker, and so must be picklable.
     window_duration : float
         The most seconds of speech in a window.
-    max_speech_duration : float, default=inf
-        The most seconds in all of a clip's windows.
+    max_speech_duration : float
+        The seconds in all of a clip's windows. A clip with no more speech than this is not divided.
     """
 
-    reduce: Callable[[SpeechWindows], Any]
+    reduce: Callable[[Iterator[Any]], Any]
     window_duration: float
-    max_speech_duration: float = math.inf
+    max_speech_duration: float
+
+    def reduce_clip(self, regions: Array, compute: Callable[[Array], list[Any]]) -> ReducedClip:
+        """Run `reduce` on the results of `compute` for the windows of the speech `regions`."""
+        windows = select_windows(regions, self.window_duration, self.max_speech_duration)
+        ordered = [windows[index] for index in _order_by_distance(len(windows))]
+        return ReducedClip(self.reduce(_iterate_rows(ordered, compute)), sum_durations(regions))
 
 
-class SpeechWindows(Sequence[list[Any]]):
-    """For each window of a clip, the list of the functions' results, computed when it is read.
-
-    The windows are ordered so that each is distant from those before it. A clip that fits in one
-    window has the results that it has without windows.
-
-    Attributes
-    ----------
-    speech_duration : float
-        The seconds of speech in the whole clip.
-    window_duration : float
-        The seconds of speech in each window.
-    """
-
-    def __init__(
-        self, regions: Array, reducer: WindowReducer, compute: Callable[[Array | None], list[Any]]
-    ) -> None:
-        windows = select_windows(regions, reducer.window_duration, reducer.max_speech_duration)
-        self.speech_duration = sum_durations(regions)
-        self.window_duration = min(self.speech_duration, reducer.max_speech_duration) / len(windows)
-        is_whole_clip = self.window_duration == self.speech_duration
-        order = _order_by_distance(len(windows))
-        self._windows = [None if is_whole_clip else windows[index] for index in order]
-        self._compute = compute
-
-    def __len__(self) -> int:
-        return len(self._windows)
-
-    def __getitem__(self, index: int) -> list[Any]:  # type: ignore[override]
-        return self._compute(self._windows[index])
-
-    def __iter__(self) -> Iterator[list[Any]]:
-        # The inherited method would take a function's IndexError for the end of the sequence.
-        return map(self._compute, self._windows)
+def _iterate_rows(
+    windows: list[Array], compute: Callable[[Array], list[Any]]
+) -> Iterator[list[Any]]:
+    """Yield the row of each window but the silent ones; raise if all are silent."""
+    silent_count = 0
+    for window in windows:
+        try:
+            yield compute(window)
+        except NoSpeechError:
+            if (silent_count := silent_count + 1) == len(windows):
+                raise

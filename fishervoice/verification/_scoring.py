@@ -1,12 +1,13 @@
 """Scoring input with a verifier's fitted subsystems."""
 
-from collections.abc import Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
+from functools import partial
 from itertools import batched
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._base import ClipError
+from .._base import Array, ClipError
 from ..calibration import ClipScores, concatenate_scores
 from ..execution import (
     SPEECH_DURATION,
@@ -15,6 +16,8 @@ from ..execution import (
     ClipList,
     ErrorPolicy,
     FrameStage,
+    ReducedClip,
+    WindowReducer,
     map_clips,
     overrides_transform,
 )
@@ -24,6 +27,8 @@ from ._subsystems import Chains, Subsystems, score_chains
 NOMINAL_DURATION = 10.0  # for input that is not audio
 _BATCH_CLIPS = 256
 
+type _Branches = list[tuple[ClipFunction, Chains]]
+
 
 def score_data(subsystems: Subsystems, data: Any) -> ClipScores:
     """Return the fitted subsystems' scores for input of any form, with a nominal duration."""
@@ -32,9 +37,13 @@ def score_data(subsystems: Subsystems, data: Any) -> ClipScores:
 
 
 class ScoredBatch(NamedTuple):
-    """The `errors` of unusable clips by index, and the `scores` of those at `rows`, if any."""
+    """By index, the `errors` of unusable clips and the results of those `reduced` from windows.
+
+    The other clips are at `rows`, with their `scores` if there are any.
+    """
 
     errors: dict[int, ClipError]
+    reduced: dict[int, ReducedClip]
     rows: list[int]
     scores: ClipScores | None
 
@@ -63,14 +72,20 @@ class ClipScorer(NamedTuple):
         clips: ClipList,
         *,
         on_error: ErrorPolicy = "raise",
-        max_speech_duration: float | None = None,
+        windows: WindowReducer | None = None,
     ) -> Iterator[ScoredBatch]:
-        """Yield the clips' scores in batches. Durations count all speech, even past the maximum."""
+        """Yield the clips' scores in batches. ``windows.reduce`` gets a `ClipScores` iterator."""
         branches, other_chains = self._group_chains()
-        functions = [item._replace(max_speech_duration=max_speech_duration) for item, _ in branches]
+        functions = [function for function, _ in branches]
+        detect_speech = bool(other_chains) or any(item.detect_speech for item in functions)
+        if other_chains:  # their `transform` takes only whole clips
+            windows = None
+        elif windows is not None:
+            windows = windows._replace(reduce=partial(_reduce_scores, branches, windows.reduce))
         results = map_clips(
             clips,
-            [*functions, SPEECH_DURATION],
+            [*functions, SPEECH_DURATION._replace(detect_speech=detect_speech)],
+            windows=windows,
             on_error=on_error,
             cache=self.cache,
             n_jobs=self.n_jobs,
@@ -78,16 +93,14 @@ class ClipScorer(NamedTuple):
         )
         for batch in batched(enumerate(results), _BATCH_CLIPS, strict=False):
             errors = {row: result for row, result in batch if isinstance(result, ClipError)}
-            if not (rows := {row: result for row, result in batch if row not in errors}):
-                yield ScoredBatch(errors, [], None)
-                continue
-            *outputs, durations = zip(*rows.values(), strict=True)
-            scores = score_chains(other_chains, clips[list(rows)]) if other_chains else {}
-            for (function, chains), output in zip(branches, outputs, strict=True):
-                scores |= score_chains(chains, function.collect_results(output, len(rows)))
-            yield ScoredBatch(errors, list(rows), ClipScores(scores, np.array(durations, float)))
+            reduced = {row: result for row, result in batch if isinstance(result, ReducedClip)}
+            rows = {row: result for row, result in batch if isinstance(result, list)}
+            scores = _score_rows(branches, list(rows.values())) if rows else None
+            if scores is not None and other_chains:
+                scores.scores.update(score_chains(other_chains, clips[list(rows)]))
+            yield ScoredBatch(errors, reduced, list(rows), scores)
 
-    def _group_chains(self) -> tuple[list[tuple[ClipFunction, Chains]], Chains]:
+    def _group_chains(self) -> tuple[_Branches, Chains]:
         """Return each distinct clip function with its later steps, and the chains without one."""
         other_chains: Chains = {}
         clip_functions: dict[Hashable, ClipFunction] = {}
@@ -110,3 +123,18 @@ class ClipScorer(NamedTuple):
                 branches[key] = function, {}
             branches[key][1][name] = steps
         return list(branches.values()), other_chains
+
+
+def _score_rows(branches: _Branches, rows: list[list[Any]]) -> ClipScores:
+    """Return the scores of `rows`, each with every branch's result and then the duration."""
+    *outputs, durations = zip(*rows, strict=True)
+    scores: dict[str, Array] = {}
+    for (function, chains), output in zip(branches, outputs, strict=True):
+        scores |= score_chains(chains, function.collect_results(output, len(rows)))
+    return ClipScores(scores, np.array(durations, float))
+
+
+def _reduce_scores(
+    branches: _Branches, reduce: Callable[[Iterator[ClipScores]], Any], rows: Iterable[list[Any]]
+) -> Any:
+    return reduce(_score_rows(branches, [row]) for row in rows)

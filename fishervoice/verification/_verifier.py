@@ -1,6 +1,6 @@
 """The estimator that joins subsystems, fusion, calibration and decisions."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from os import PathLike
 from typing import Any, ClassVar, Self
@@ -11,15 +11,15 @@ from sklearn.utils import check_consistent_length, check_random_state
 from sklearn.utils.validation import check_is_fitted
 
 from .._base import Array, check_integer, check_number, resolve_labels
-from ..audio import Clip, list_clips
+from ..audio import Clip
 from ..calibration import BackEnd, DecisionRule, make_no_speech_log_likelihoods
 from ..classifiers import is_calibrated
-from ..execution import Buffer, CachingStage, ClipList, check_clips
+from ..execution import Buffer, CachingStage, ClipList
 from ..pipeline import check_parameters, flatten_steps
 from ..segmentation import LanguageStream, Segment, find_segments
-from ._clip_table import tabulate_batches
 from ._development import build_development_set, check_annotations
 from ._extension import check_extensible, check_new_labels, extend_languages, extend_priors
+from ._identification import ClipIdentifier
 from ._input_validation import (
     append_unknown_label,
     check_extra_scores,
@@ -497,6 +497,9 @@ class LanguageVerifier(ClassifierMixin, CachingStage):
         self,
         clips: Any,
         *,
+        top_k: int = 1,
+        claimed: Any = None,
+        split_channels: bool = False,
         max_speech_duration: float | None = 30,
         priors: Any = None,
         candidates: Any = None,
@@ -507,29 +510,62 @@ class LanguageVerifier(ClassifierMixin, CachingStage):
         ----------
         clips : sequence of clips
             Any number of clips. Each is decoded once, with the verifier's `n_jobs` and `verbose`.
+        top_k : int, default=1
+            The number of labels in each row: `language_2` and `probability_2` are the second.
+        claimed : label or iterable of labels, optional
+            The language claimed for all clips, or for each. It adds `claimed_probability`, which
+            is NaN for a language that the verifier lacks.
+        split_channels : bool, default=False
+            Give each channel its own row, with its index in `channel`, instead of mixing them.
         max_speech_duration : float or None, default=30
-            A clip with more seconds of speech is scored on evenly spaced windows of this total
-            duration. None scores all its speech.
+            A clip with more seconds of speech is scored on evenly spaced windows until its
+            language is settled, up to this total duration. None scores all its speech.
         priors, candidates
             As for `llr`.
 
         Returns
         -------
-        table : dict of str to ndarray of shape (n_clips,)
-            The `clip` as given, its `language`, that label's `probability`, the clip's whole
-            `speech_duration` in seconds, and `error`: None, or why the clip is unusable. Such a
-            clip has the language None, except that one without speech has the `unknown_label`.
+        table : dict of str to ndarray of shape (n_rows,)
+            The name of the `clip`, its `language`, that label's `probability`, the clip's whole
+            `speech_duration` in seconds, and the `error` that makes it unusable. A missing text is
+            empty, and a missing number is NaN. A clip without speech has the `unknown_label`.
         """
-        if max_speech_duration is not None:
-            check_number("max_speech_duration", max_speech_duration, 1, include_low=True)
         rule, scorer = self._make_rule(priors, candidates), self._make_scorer("Identifying")
-        items = list_clips(clips)
-        batches = scorer.score_batches(
-            check_clips(items, get_sample_rate(self.estimators_), on_error="return"),
-            on_error="return",
-            max_speech_duration=max_speech_duration,
-        )
-        return tabulate_batches(items, batches, self.back_end_, rule, max_speech_duration)
+        options = top_k, split_channels, max_speech_duration
+        return ClipIdentifier(scorer, self.back_end_, rule, *options).identify_clips(clips, claimed)
+
+    def identify_batches(
+        self,
+        clips: Any,
+        *,
+        batch_size: int = 256,
+        top_k: int = 1,
+        claimed: Any = None,
+        split_channels: bool = False,
+        max_speech_duration: float | None = 30,
+        priors: Any = None,
+        candidates: Any = None,
+    ) -> Iterator[dict[str, Array]]:
+        """Identify clips as `identify_clips` does, while holding only one batch of them.
+
+        Parameters
+        ----------
+        clips : iterable of clips
+            Any iterable, such as a generator or a streaming column. It is read lazily.
+        batch_size : int, default=256
+            The number of clips in each batch but the last.
+        top_k, claimed, split_channels, max_speech_duration, priors, candidates
+            As for `identify_clips`. `claimed` is also read lazily.
+
+        Returns
+        -------
+        tables : iterator of dict of str to ndarray
+            One for each batch, in order. All have the same columns and types.
+        """
+        rule, scorer = self._make_rule(priors, candidates), self._make_scorer("Identifying")
+        options = top_k, split_channels, max_speech_duration
+        identifier = ClipIdentifier(scorer, self.back_end_, rule, *options)
+        return identifier.identify_batches(clips, claimed, batch_size)
 
     def segment(
         self,

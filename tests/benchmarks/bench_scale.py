@@ -86,7 +86,7 @@ def measure_long_file(model, wav_paths, directory):
 
 def time_identify_clips(verifier, path):
     seconds, table = time_call(partial(verifier.identify_clips, [path]))
-    assert table["error"][0] is None
+    assert not table["error"][0]
     return seconds
 
 

@@ -10,6 +10,7 @@ from unittest import mock
 
 import joblib
 import numpy as np
+import pandas as pd
 import pytest
 from joblib.externals.loky import get_reusable_executor
 from numpy.testing import assert_allclose
@@ -257,3 +258,14 @@ def test_a_dask_worker_killed_midway_changes_nothing(client, form, tmp_path):
         assert_allclose(get_small_model()["ubm"].transform(frames), expected, atol=1e-5)
     assert (tmp_path / "died").exists()
     assert not read.called
+
+
+@pytest.mark.slow
+def test_dask_workers_identify_batches_and_stop_early(client, verifier, make_speech):
+    clips = [*get_sample_files()[0][::6], "missing.wav", (make_speech("fi", 60), 8000)]
+    expected = verifier.identify_clips(clips, split_channels=True)
+    with count_decodings() as read, joblib.parallel_config(backend="dask"):
+        tables = list(verifier.identify_batches(iter(clips), batch_size=3, split_channels=True))
+    assert not read.called
+    actual = pd.concat(map(pd.DataFrame, tables), ignore_index=True)
+    pd.testing.assert_frame_equal(actual, pd.DataFrame(expected), atol=1e-5)

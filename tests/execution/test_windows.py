@@ -18,7 +18,7 @@ from fishervoice import (
     UnreadableAudioError,
     VoiceActivityDetector,
 )
-from fishervoice.audio import load, sum_durations
+from fishervoice.audio import extract_regions, load, sum_durations
 from fishervoice.execution import (
     SPEECH_DURATION,
     ClipFunction,
@@ -42,7 +42,7 @@ def get_regions(samples, sample_rate, speech_regions):
 
 SAMPLES = ClipFunction(get_samples, RATE, partial(str, "samples"))
 REGIONS = ClipFunction(get_regions, RATE, partial(str, "regions"))
-EXCERPT = SAMPLES._replace(max_speech_duration=6)
+EXCERPT = WindowReducer(list, 3, 6)
 
 
 def compute_row(clip, functions, **options):
@@ -51,7 +51,7 @@ def compute_row(clip, functions, **options):
 
 
 def read_windows(count, windows):
-    return windows.speech_duration, windows.window_duration, list(islice(windows, count))
+    return list(islice(windows, count))
 
 
 @pytest.fixture(scope="module")
@@ -79,26 +79,30 @@ def test_a_long_clip_has_the_regions_of_whole_clip_detection(recording, short_he
 
 
 @pytest.mark.parametrize("span", [{}, {"start": 1.3, "end": 17.1}], ids=str)
-def test_seeking_gives_the_excerpt_of_a_whole_decode(recording, short_head, span):
+def test_seeking_gives_the_windows_of_a_whole_decode(recording, span, request):
     clip = Clip(recording, **span)
-    expected, duration, samples = compute_row(
-        clip, [EXCERPT, SPEECH_DURATION, SAMPLES._replace(transform=partial(get_samples))]
-    )
-    assert_array_equal(samples, load(clip, RATE))
-    assert len(expected) == pytest.approx(6 * RATE, abs=5)
-    actual = compute_row(clip, [EXCERPT, SPEECH_DURATION])
-    assert_allclose(actual[0], expected, atol=1e-5)
-    assert actual[1] == pytest.approx(duration)
+    expected = compute_row(clip, [SAMPLES], windows=EXCERPT)
+    request.getfixturevalue("short_head")
+    actual = compute_row(clip, [SAMPLES], windows=EXCERPT)
+    assert np.shape(actual.result) == (2, 1, pytest.approx(3 * RATE, abs=5))
+    assert_allclose(actual.result, expected.result, atol=1e-5)
+    assert actual.speech_duration == pytest.approx(expected.speech_duration)
 
 
 def test_speech_after_a_silent_head_is_found(short_head):
     silence = np.zeros(10 * RATE)
     clip = np.concatenate([silence, load_speech()]), RATE
-    excerpt, duration = compute_row(clip, [EXCERPT, SPEECH_DURATION])
+    functions = [
+        SAMPLES,
+        SPEECH_DURATION,
+        SAMPLES._replace(transform=partial(get_samples), detect_speech=False),
+    ]
+    excerpt, duration, undetected = compute_row(clip, functions, windows=EXCERPT)
+    assert_array_equal(undetected, excerpt)
     assert len(excerpt) == pytest.approx(duration * RATE, abs=5)
     assert excerpt.std() == pytest.approx(load_speech().std(), rel=0.1)
     with pytest.raises(NoSpeechError, match=r"Clip 0.*silent"):
-        compute_row((silence, RATE), [EXCERPT])
+        compute_row((silence, RATE), [SAMPLES], windows=EXCERPT)
 
 
 def test_peak_memory_does_not_grow_with_duration(recording, short_head, tmp_path, monkeypatch):
@@ -107,7 +111,7 @@ def test_peak_memory_does_not_grow_with_duration(recording, short_head, tmp_path
     for minute_count in 5, 20:
         soundfile.write(tmp_path / "long.wav", np.tile(minute, minute_count), 8000)
         tracemalloc.start()
-        compute_row(tmp_path / "long.wav", [EXCERPT, SPEECH_DURATION])
+        compute_row(tmp_path / "long.wav", [SAMPLES], windows=EXCERPT)
         peaks.append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()
     assert peaks[1] - peaks[0] < 2 * minute.nbytes
@@ -145,31 +149,32 @@ def test_only_the_windows_that_are_read_are_computed_and_cached(recording, tmp_p
             )
         return *row, (read.call_count, transform.call_count)
 
-    speech_duration, window_duration, first, counts = compute_windows(2)
+    first, speech_duration, counts = compute_windows(2)
     (regions,) = compute_row(recording, [REGIONS])
-    assert (speech_duration, window_duration, counts) == (sum_durations(regions), 3, (1, 2))
-    *_, second, counts = compute_windows(2)
+    assert (speech_duration, counts) == (sum_durations(regions), (1, 2))
+    second, _, counts = compute_windows(2)
     assert counts == (0, 2)
     assert_array_equal(second[1], first[1])
-    *_, rows, counts = compute_windows(None)
+    rows, _, counts = compute_windows(None)
     assert counts == (1, 4)
     chronological = np.concatenate([rows[index][0] for index in (3, 0, 2, 1)])
-    assert_array_equal(
-        -chronological, compute_row(recording, [SAMPLES._replace(max_speech_duration=12)])[0]
-    )
+    excerpt = np.vstack(_windows.select_windows(regions, 3, 12))
+    assert_array_equal(-chronological, extract_regions(load(recording, RATE), RATE, excerpt))
 
 
-def test_a_clip_that_fits_in_one_window_is_not_cut():
+def test_a_clip_within_the_maximum_is_not_cut():
     clip, functions = get_sample_files()[0][0], [SAMPLES, REGIONS, SPEECH_DURATION]
-    (row,) = compute_row(clip, functions, windows=WindowReducer(list, 15))
+    row = compute_row(clip, functions, windows=WindowReducer(list, 1, 15))
     for actual, expected in zip(row, compute_row(clip, functions), strict=True):
         assert_array_equal(actual, expected)
 
 
 def test_unusable_clips_give_errors_in_place_of_windows(recording):
     clips = check_clips([b"text", recording, (np.zeros(RATE), RATE)], on_error="return")
-    windows = WindowReducer(len, 3, 12)
-    first, count, last = map_clips(clips, [SAMPLES], windows=windows, on_error="return", n_jobs=2)
+    windows = WindowReducer(lambda rows: len(list(rows)), 3, 12)
+    first, (count, _), last = map_clips(
+        clips, [SAMPLES], windows=windows, on_error="return", n_jobs=2
+    )
     assert (type(first), count, type(last), last.index) == (
         UnreadableAudioError,
         4,
@@ -205,15 +210,36 @@ def test_a_memory_error_loses_only_its_clip(recording, step, n_jobs):
         list(map_clips(clips, functions, n_jobs=n_jobs))
 
 
-@pytest.mark.parametrize("max_speech_duration", [6, None])
+@pytest.mark.parametrize("windows", [EXCERPT, None])
 def test_a_pass_that_returns_errors_caches_no_audio_and_a_rerun_decodes_nothing(
-    recording, tmp_path, max_speech_duration
+    recording, tmp_path, windows
 ):
     function = MFCCFeaturizer().fit([recording])._get_clip_function()
-    functions = [function._replace(max_speech_duration=max_speech_duration), SPEECH_DURATION]
-    compute = partial(compute_row, recording, functions, cache=Cache(tmp_path), on_error="return")
-    frames, _ = compute()
+
+    def compute_frames():
+        options = {"windows": windows, "cache": Cache(tmp_path), "on_error": "return"}
+        result = compute_row(recording, [function, SPEECH_DURATION], **options)
+        return np.vstack([frames for frames, _ in (result.result if windows else [result])])
+
+    frames = compute_frames()
     assert sum(path.stat().st_size for path in tmp_path.glob("*/*")) < frames.nbytes + 2000
     with count_decodings() as read:
-        assert_array_equal(compute()[0], frames)
+        assert_array_equal(compute_frames(), frames)
     assert not read.called
+
+
+def test_the_cache_keeps_a_long_clip_s_speech_apart_from_the_whole_clip(
+    recording, short_head, tmp_path
+):
+    compute = partial(compute_row, recording, [SAMPLES], cache=Cache(tmp_path))
+    (speech,) = compute(windows=WindowReducer(list, 3, 600))
+    assert len(speech) < len(compute()[0]) == len(load(recording, RATE))
+
+
+def test_each_channel_of_a_long_clip_has_its_own_windows(recording, short_head):
+    samples = load(recording, RATE)
+    clip = np.column_stack([samples, np.roll(samples, 7 * RATE)]), RATE
+    results = map_clips(check_clips([clip]).split_channels(), [SAMPLES], windows=EXCERPT)
+    for channel, result in zip(range(2), results, strict=True):
+        expected = compute_row(Clip(clip, channel=channel), [SAMPLES], windows=EXCERPT)
+        assert_array_equal(result.result, expected.result)
