@@ -7,22 +7,22 @@ RECORDING, a dialogue is joined from bundled clips. Needs the plot extra (matplo
 """
 
 import sys
+from itertools import product
 
 import numpy as np
 
-from fishervoice import TimelineDisplay, load_pretrained
+from fishervoice import TimelineDisplay, load_pretrained, summarize_segments
 from fishervoice.audio import load
-from fishervoice.datasets import load_sample
-from fishervoice.segmentation import summarize_segments
+from fishervoice.datasets import load_recordings
 
 RATE = 16000
 
 
-def join_dialogue(candidates):
+def join_dialogue():
     """Return a recording whose language changes with every sentence, after a short pause."""
-    clips, languages, _ = load_sample()
+    clips, languages, _ = load_recordings()
     parts = []
-    for index, language in enumerate(3 * candidates):
+    for index, language in product(range(2), ["en", "es"]):
         parts += [load(clips[languages == language][index], RATE), np.zeros(RATE // 2)]
         print(f"Joined {language}, until {sum(map(len, parts)) / RATE:.1f} s")
     return np.concatenate(parts), RATE
@@ -30,8 +30,7 @@ def join_dialogue(candidates):
 
 def main(recording=None, *candidates):
     if recording is None:
-        candidates = "en", "es"
-        recording = join_dialogue(candidates)
+        recording = join_dialogue()
     segments = load_pretrained().segment(recording, candidates=candidates or None)
     for start, end, language, confidence in segments:
         print(f"{start:7.1f} to {end:7.1f} s: {language} ({confidence:.0%})")

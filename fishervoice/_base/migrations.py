@@ -65,10 +65,8 @@ def _convert_back_end(stored: State) -> Any:
 
 
 def _migrate_format_2(class_names: set[str], state: State) -> None:
-    if "LogisticFusion" in class_names and "scales_" in state:
-        state["knots_"] = np.array([0, np.inf])
     if "BackEnd" in class_names:
-        state["calibrated"] = False
+        state |= {"calibrated": False} | ({"min_duration_": 0.0} if "steps_" in state else {})
     if "LanguageVerifier" in class_names and "back_end_" in state:
         state |= {"priors_": None, "language_names_": None}
         state.setdefault("partner_headers_", {})  # a pretrained verifier had none

@@ -15,7 +15,7 @@ from ._normalization import estimate_standardization, normalize_rows
 from ._open_set import OpenSetCalibration
 from ._scale import ScaleCalibration
 from ._selection import LanguageSelection
-from ._step import CalibrationStep, Trials
+from ._step import CalibrationStep, Trials, compute_precision
 
 
 class BackEnd(CalibrationStep):
@@ -41,6 +41,9 @@ class BackEnd(CalibrationStep):
     ----------
     standardizations_ : dict of str to (ndarray, float)
         Each subsystem's column means and common std.
+    min_duration_ : float
+        The shortest trial's seconds of speech. Shorter speech is calibrated as that, with scores
+        that shrink to 0 with its duration. It is 0 with `calibrated`.
     steps_ : list of estimators
         Applied in order: `AnchorFusion` or `LogisticFusion` or both, perhaps
         `DetectorCalibration`, and `OpenSetCalibration`; or only `ScaleCalibration`. Any
@@ -56,6 +59,7 @@ class BackEnd(CalibrationStep):
     """
 
     standardizations_: dict[str, tuple[Array, float]]
+    min_duration_: float
     steps_: list[Any]
 
     def __init__(
@@ -82,25 +86,34 @@ class BackEnd(CalibrationStep):
         """Return a fitted back end that passes on the log-likelihoods of the subsystem `name`."""
         back_end = cls([[name]], [np.append(np.arange(n_languages), -1)], calibrated=True)
         back_end.standardizations_ = {name: (np.zeros(1), 1.0)}
-        back_end.steps_ = [ScaleCalibration.from_identity()]
+        back_end.steps_, back_end.min_duration_ = [ScaleCalibration.from_identity()], 0.0
         return back_end
 
     def fit_trials(self, scores: Mapping[str, Array], trials: Trials) -> Array:
         """Run `fit` on weighted `trials`, and return their log-likelihoods as `transform` does."""
         return self._fit(scores, trials)
 
-    def transform(self, scores: Mapping[str, Array], durations: Array) -> Array:
+    def transform(
+        self, scores: Mapping[str, Array], durations: Array, *, select: bool = True
+    ) -> Array:
         """Return calibrated log-likelihoods, of shape (n_clips, n_languages + 1).
 
         The last column is for an unknown language. With ``calibration="per-language"``, each of
-        the others is the log of its detector's posterior at equal priors.
+        the others is the log of its detector's posterior at equal priors. Without `select`, any
+        `LanguageSelection` is skipped.
         """
         check_is_fitted(self)
-        matrix = self._join_inputs(scores)
+        matrix, trained = self._join_inputs(scores), np.maximum(durations, self.min_duration_)
+        gains = np.ones(len(matrix))
+        is_short = np.less(durations, trained)
+        np.divide(compute_precision(durations), compute_precision(trained), gains, where=is_short)
         for step in self.steps_:
+            if isinstance(step, LogisticFusion | DetectorCalibration):
+                matrix = matrix * gains[:, None]
             if isinstance(step, CohortCalibration):
                 matrix = np.hstack([matrix, scores[COHORT_KEY]])
-            matrix = step.transform(matrix, durations)
+            if select or not isinstance(step, LanguageSelection):
+                matrix = step.transform(matrix, trained)
         return matrix
 
     def get_selections(self) -> list[LanguageSelection]:
@@ -148,6 +161,7 @@ class BackEnd(CalibrationStep):
 
     def _fit(self, scores: Mapping[str, Array], trials: Trials) -> Array:
         self._check_parameters()
+        self.min_duration_ = 0.0 if self.calibrated else float(trials.durations.min())
         if self.calibrated:
             self.standardizations_ = dict.fromkeys(scores, (np.zeros(1), 1.0))
             self.steps_ = [step := ScaleCalibration()]

@@ -1,7 +1,5 @@
 """Evidence over time: how calibrated windows combine, and when they suffice."""
 
-from copy import copy
-
 import numpy as np
 
 from .._base import Array
@@ -10,7 +8,7 @@ from ._scores import ClipScores
 from ._step import HALF_WEIGHT_DURATION
 
 # Seconds of speech from which a test may spend the whole error rate.
-_FULL_TEST_DURATION = 6
+_FULL_TEST_DURATION = 4
 
 
 def calibrate_windows(back_end: BackEnd, scores: ClipScores) -> Array:
@@ -19,9 +17,7 @@ def calibrate_windows(back_end: BackEnd, scores: ClipScores) -> Array:
     A selection mixes the languages that it omits. Mixed before pooling, each window could be
     explained by another of them.
     """
-    unselected = copy(back_end)
-    unselected.steps_ = [step for step in back_end.steps_ if step not in back_end.get_selections()]
-    return unselected.transform(*scores)
+    return back_end.transform(*scores, select=False)
 
 
 def apply_selections(back_end: BackEnd, log_likelihoods: Array) -> Array:

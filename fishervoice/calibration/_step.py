@@ -64,7 +64,7 @@ def find_max_duration(trials: Trials) -> float:
 
 def compute_precision(durations: Array) -> Array:
     """Return the precision of a score of that much speech: 0 for none, and 1 for endless speech."""
-    return durations / (durations + HALF_WEIGHT_DURATION)
+    return np.divide(durations, np.add(durations, HALF_WEIGHT_DURATION))
 
 
 def compute_duration_basis(durations: Array, max_duration: float) -> Array:

@@ -10,7 +10,7 @@ import numpy as np
 from .._base import Array
 
 # The prior of a switching rate is one draw in this many seconds.
-_PRIOR_TURN_DURATION = 10
+_PRIOR_TURN_DURATION = 4
 _MIN_DRAW_PROBABILITY = 1e-12
 
 

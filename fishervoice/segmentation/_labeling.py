@@ -10,10 +10,10 @@ from ..calibration import BackEnd, DecisionRule, apply_selections, pool_log_like
 from ._hmm import StatePosteriors, estimate_draw_probabilities, run_forward_backward
 
 # The prior number of turns in languages that the recording has not yet shown.
-_CONCENTRATION = 0.1
+_CONCENTRATION = 0.3
 _ITERATION_COUNT = 3
 # Errors are scattered, so the odds of a language grow with its mean turn, in windows.
-_TURN_EXPONENT, _MAX_TURN_LENGTH = 2, 10
+_TURN_EXPONENT, _MAX_TURN_LENGTH = 1.5, 10
 
 
 class ScoredWindows(NamedTuple):

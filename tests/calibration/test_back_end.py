@@ -367,3 +367,18 @@ def test_the_back_end_and_its_steps_are_estimators(draw_vectors, options):
     for step in back_end.steps_:
         output = clone(step).fit(scores["a"], data.y, durations).transform(scores["a"], durations)
         assert np.mean(output[:, :3].argmax(axis=1) == data.y) > 0.8
+
+
+@pytest.mark.parametrize("options", [{}, PUBLISHED], ids=["default", "published"])
+def test_confidence_falls_below_the_shortest_trial(draw_vectors, options):
+    data, durations = draw_vectors([200] * 4, lead=3), np.resize([2.0, 20.0], 800)
+    # As with cosines, short speech gives small scores, which need a large weight.
+    scores = {"a": data.X[:, :4] * durations[:, None]}
+    back_end = BackEnd([["a"]], [np.arange(4)], **options).fit(scores, data.y, durations)
+    short_scores = {"a": scores["a"][::2]}
+    confidences = [
+        softmax(back_end.transform(short_scores, np.full(400, seconds))[:, :4], 1).max(1).mean()
+        for seconds in (2, 1, 0.3, 0)
+    ]
+    assert confidences == sorted(confidences, reverse=True)
+    assert confidences[2] < confidences[0] - 0.2

@@ -8,7 +8,6 @@ import pytest
 import soundfile
 
 import fishervoice as fv
-from fishervoice.segmentation import summarize_segments
 
 
 def get_language_at(segments, second):
@@ -86,9 +85,11 @@ def test_alternating_sentences_are_followed(verifier, sample):
 
 def test_summary_adds_each_languages_segments():
     segments = [fv.Segment(0, 1, 7, 0.9), fv.Segment(2, 8, "x", 0.5), fv.Segment(9, 10, 7, 0.9)]
-    table = {name: column.tolist() for name, column in summarize_segments(iter(segments)).items()}
+    table = {
+        name: column.tolist() for name, column in fv.summarize_segments(iter(segments)).items()
+    }
     assert table == {"language": ["x", 7], "duration": [6, 2], "fraction": [0.75, 0.25]}
-    assert [len(column) for column in summarize_segments([]).values()] == [0, 0, 0]
+    assert [len(column) for column in fv.summarize_segments([]).values()] == [0, 0, 0]
 
 
 def test_timeline():

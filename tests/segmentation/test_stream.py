@@ -32,7 +32,7 @@ def test_silence_and_ringing_do_not_count(verifier, make_speech):
     assert not stream.push(ringing).llr().any()
     assert (stream.predict(), stream.predict_proba().tolist()) == (None, [0.25] * 4)
     alone = verifier.stream(8000).push(make_speech("es", 8)).llr()
-    np.testing.assert_allclose(stream.push(make_speech("es", 8)).llr(), alone, atol=0.5)
+    np.testing.assert_allclose(stream.push(make_speech("es", 8)).llr(), alone, rtol=0.1)
     assert stream.predict() == "es"
 
 
