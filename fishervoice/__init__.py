@@ -24,7 +24,7 @@ from .classifiers import (
     LinearSVM,
     NearestTemplateClassifier,
 )
-from .execution import Cache
+from .execution import Cache, ClipStage
 from .features import MFCCFeaturizer
 from .metrics import cavg_scorer
 from .neural import TransformersEmbedding, WhisperEmbedding
@@ -58,6 +58,7 @@ __all__ = [
     "Cache",
     "Clip",
     "ClipError",
+    "ClipStage",
     "CohortCalibration",
     "CosineClassifier",
     "DetectorCalibration",

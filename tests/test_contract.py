@@ -155,7 +155,7 @@ def test_every_public_estimator_has_a_case():
     modules = [fv.audio, fv.datasets, fv.metrics, fv.verification]
     public = [getattr(m, name) for m in (fv, *modules) for name in getattr(m, "__all__", ())]
     estimators = {cls for cls in list_subclasses(BaseEstimator) if cls in public}
-    estimators.remove(fv.CohortCalibration)  # it has no fit; see tests/stored
+    estimators -= {fv.CohortCalibration, fv.ClipStage}  # without fit, and abstract
     assert {cls.__name__: cls for cls in estimators} == {
         name: type(estimator) for name, (estimator, _) in CASES.items()
     }

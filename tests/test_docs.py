@@ -1,4 +1,4 @@
-"""The code in the README, the manual and examples/ runs."""
+"""The code in the README, the manual and examples/ runs, and prints what the pages show."""
 
 import os
 import re
@@ -17,7 +17,10 @@ import fishervoice
 from tests.fixtures import get_sample_files
 
 ROOT = Path(__file__).parents[1]
-BLOCK = re.compile(r"^( *)```python\n(.*?)^\1```", re.MULTILINE | re.DOTALL)
+BLOCK = re.compile(
+    r"^( *)```python\n(.*?)^\1```(?:\s*```text\n(.*?)^\1```)?", re.MULTILINE | re.DOTALL
+)
+DECIMAL = re.compile(r"\d+\.\d+")
 EXTRAS = {
     "matplotlib": "plot",
     "pocketsphinx": "phones",
@@ -31,12 +34,20 @@ TESTED_ELSEWHERE = {"identify_directory", "quickstart", "serve", "train_phone_re
 
 
 def read_blocks(page):
-    """Return a page's Python blocks, padded so that tracebacks give the page's own lines."""
+    """Return each Python block and its shown output. Padding gives tracebacks the page's lines."""
     text = page.read_text(encoding="utf-8")
     return [
-        "\n" * text.count("\n", 0, match.start(2)) + textwrap.dedent(match[2])
+        ("\n" * text.count("\n", 0, match.start(2)) + textwrap.dedent(match[2]), match[3] or "")
         for match in BLOCK.finditer(text)
     ]
+
+
+def assert_same_output(actual, expected):
+    """Compare the words. Decimals may differ in their last digit, as processors round them."""
+    assert DECIMAL.sub("", actual).split() == DECIMAL.sub("", expected).split()
+    for first, second in zip(DECIMAL.findall(actual), DECIMAL.findall(expected), strict=True):
+        precision = 10 ** -len(second.partition(".")[2])
+        assert float(first) == pytest.approx(float(second), abs=1.5 * precision)
 
 
 PAGES = [
@@ -56,12 +67,13 @@ def use_empty_directory(tmp_path, monkeypatch):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
-def test_a_page_s_blocks_run(page, monkeypatch):
+def test_a_page_s_blocks_print_what_it_shows(page, monkeypatch, capsys):
     module = ModuleType("page")  # importable, so that the page's own classes pickle
     monkeypatch.setitem(sys.modules, "page", module)
     try:
-        for block in read_blocks(page):
+        for block, expected in read_blocks(page):
             exec(compile(block, page, "exec"), vars(module))
+            assert_same_output(capsys.readouterr().out, expected)
     except ImportError as error:
         cause = error.__cause__ or error
         if not isinstance(cause, ModuleNotFoundError) or cause.name not in EXTRAS:
