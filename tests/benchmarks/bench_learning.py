@@ -9,11 +9,10 @@ import argparse
 from itertools import permutations
 
 import numpy as np
-from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
 from sklearn.utils import Bunch
 
 from fishervoice import CosineClassifier, LanguageVerifier, PretrainedClassifier, load_pretrained
+from fishervoice.neural._embedding import _estimate_scale
 from tests.benchmarks.measure import open_shared_cache, report
 from tests.corpora import read_speech_list
 
@@ -21,14 +20,15 @@ N_DECODER_FEATURES = 101
 
 
 def embed_list(verifier, name, max_clips):
-    """Return the `X`, `y` and `fold` of up to `max_clips` clips with speech."""
+    """Return the `X`, `y` and `fold` of up to `max_clips` clips with speech, and their `scale`."""
     speech = read_speech_list(name)
     folds = speech.get("fold", np.zeros(len(speech.path), int))
     rows = np.flatnonzero(folds < 2)
     rows = rows[:: -(-len(rows) // max_clips)]
     rows = rows[verifier.identify_clips(speech.path[rows])["speech_duration"] > 0]
-    X = verifier.estimators_["estimator"]["embedding"].transform(speech.path[rows])
-    return Bunch(X=X, y=speech.language[rows], fold=folds[rows])
+    embedding = verifier.estimators_["estimator"]["embedding"]
+    X, scale = embedding.transform(speech.path[rows]), embedding.scale_[:-N_DECODER_FEATURES]
+    return Bunch(X=X, y=speech.language[rows], fold=folds[rows], scale=scale)
 
 
 def iterate_splits(data, clip_count, n_draws=2):
@@ -55,11 +55,12 @@ def measure_few_clips(description, data, other=None, clip_counts=(1, 2, 3, 5, 10
                 [names[code] for code in item] for item in (data.y[train], y)
             )
             with_prior = PretrainedClassifier().fit(data.X[train], training_labels)
-            without = make_pipeline(StandardScaler(with_mean=False), CosineClassifier())
-            without.fit(data.X[train, :-N_DECODER_FEATURES], training_labels)
-            accuracies.append(
-                [with_prior.score(X, labels), without.score(X[:, :-N_DECODER_FEATURES], labels)]
-            )
+            # As the recipe trains a checkpoint without a bundled model, on the same layers.
+            activations = data.X[train, :-N_DECODER_FEATURES] * data.scale
+            scale = _estimate_scale(activations)
+            without = CosineClassifier().fit(activations / scale, training_labels)
+            baseline = without.score(X[:, :-N_DECODER_FEATURES] * (data.scale / scale), labels)
+            accuracies.append([with_prior.score(X, labels), baseline])
         accuracy, baseline = np.mean(accuracies, axis=0)
         figure = (
             f"{accuracy:.1%} against {baseline:.1%}, {(accuracy - baseline) / (1 - baseline):.0%}"
@@ -103,8 +104,12 @@ def measure_open_set(description, data):
 
 def measure_extension(data, n_old, n_new):
     """Compare `add_languages` with retraining, without a prior."""
-    vectors, rng, results = data.X[:, :-N_DECODER_FEATURES], np.random.default_rng(1), []
-    vectors = vectors / vectors.std(axis=0)
+    vectors, rng, results = (
+        data.X[:, :-N_DECODER_FEATURES] * data.scale,
+        np.random.default_rng(1),
+        [],
+    )
+    vectors = vectors / _estimate_scale(vectors)
     for train, test in iterate_splits(data, 20, n_draws=4):
         languages = rng.permutation(np.unique(data.y))[: n_old + n_new]
         old, new = (train[np.isin(data.y[train], part)] for part in np.split(languages, [n_old]))
