@@ -20,11 +20,17 @@ autodoc_member_order = "groupwise"
 autodoc_typehints = "none"
 numpydoc_show_class_members = False
 
+# Methods that the packages call on each other's stages, and users do not.
+STAGE_PROTOCOL = {
+    *("check_parameters", "close_cache", "compute_fingerprint"),
+    *("get_clip_function", "get_frame_function"),
+}
+
 
 def skip_foreign(app, what, name, member, skip, options):
     """Keep the members of this package's private bases, but not scikit-learn's or Python's."""
     module = getattr(getattr(member, "fget", member), "__module__", None) or ""
-    return skip or not module.startswith("fishervoice")
+    return skip or name in STAGE_PROTOCOL or not module.startswith("fishervoice")
 
 
 def setup(app):

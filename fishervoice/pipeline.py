@@ -87,7 +87,7 @@ def check_parameters(model: Any) -> None:
     """Validate the parameters of every stage in `model`, before any audio is decoded."""
     for estimator in _iterate_estimators(model):
         if isinstance(estimator, Stage):
-            estimator._check_parameters()
+            estimator.check_parameters()
 
 
 def add_variants(model: Any, clips: ClipList) -> tuple[ClipList, Array]:
@@ -196,7 +196,7 @@ class SpeechPipeline(Stage, Pipeline):
         if "memory" in params and params["memory"] is None:
             for step in self.get_params().values():
                 if isinstance(step, CachingStage):
-                    step._close_cache()
+                    step.close_cache()
         return self
 
     def fit(self, X: Any, y: Any = None, **params: Any) -> Self:
@@ -303,7 +303,8 @@ class SpeechPipeline(Stage, Pipeline):
             *(item for item in self.get_params().values() if isinstance(item, BaseEstimator)),
         ]
 
-    def _check_parameters(self) -> None:
+    def check_parameters(self) -> None:
+        """Validate the pipeline's own parameters, but not those of its steps."""
         if np.ndim(self.speeds) != 1:
             raise ValueError(f"speeds must be a sequence of numbers; got speeds={self.speeds!r}.")
         for speed in self.speeds:

@@ -19,6 +19,7 @@ NEEDS |= {"Pocketsphinx": "pocketsphinx", "Display": "matplotlib"}
 SLOW = (
     "load_pretrained(",
     "Whisper",
+    "PretrainedEmbedding",
     "CTCTokenizer",
     "Pocketsphinx",
     "Verifier(",

@@ -1,6 +1,7 @@
 """The package's layers, and what importing it costs."""
 
 import ast
+import re
 import subprocess
 import sys
 from importlib.util import resolve_name
@@ -65,6 +66,24 @@ def test_a_layer_imports_only_earlier_layers_through_their_init(layer):
             if not is_earlier or len(path) != 2 or path[1].startswith("_"):
                 violations.append((file, name))
     assert violations == []
+
+
+@pytest.mark.parametrize("layer", LAYERS)
+def test_a_layer_calls_no_private_method_of_another_object_from_other_layers(layer):
+    paths = [*ROOT.glob(f"{layer}.py"), *ROOT.glob(f"{layer}/**/*.py")]
+    nodes = [node for path in paths for node in ast.walk(ast.parse(path.read_text("utf-8")))]
+    defined = {node.name for node in nodes if isinstance(node, ast.FunctionDef)}
+    calls = {
+        ast.unparse(function)
+        for node in nodes
+        if isinstance(node, ast.Call)
+        and isinstance(function := node.func, ast.Attribute)
+        and re.match("_[a-z]", function.attr)
+        and function.attr not in {*defined, "_replace", "_asdict"}
+        and ast.unparse(function.value) not in ("self", "super()")
+    }
+    # A classmethod may finish the instance that it builds with an inherited method.
+    assert calls <= {"stage._open_cache", "verifier._open_cache"}
 
 
 @pytest.mark.slow

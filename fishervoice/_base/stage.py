@@ -88,14 +88,14 @@ class Stage(sklearn.base.BaseEstimator):
             raise
         return self
 
-    def _check_parameters(self) -> None:
+    def check_parameters(self) -> None:
         """Validate the parameters. A pipeline calls this on every step before it decodes audio."""
 
     def _list_fitted_in_place(self) -> list[Any]:
         """Return the estimators whose attributes `fit` sets."""
         return [self]
 
-    def _compute_fingerprint(self, *, fitted: bool = True) -> str:
+    def compute_fingerprint(self, *, fitted: bool = True) -> str:
         """Hash what determines this stage's results: its parameters and, if `fitted`, its state."""
         state = self.__getstate__() if fitted else self.get_params(deep=False)
         # Those of a subclass count: before `fit`, only `checkpoint` says which weights are used.

@@ -160,7 +160,7 @@ class BackEnd(CalibrationStep):
         return result
 
     def _fit(self, scores: Mapping[str, Array], trials: Trials) -> Array:
-        self._check_parameters()
+        self.check_parameters()
         self.min_duration_ = 0.0 if self.calibrated else float(trials.durations.min())
         if self.calibrated:
             self.standardizations_ = dict.fromkeys(scores, (np.zeros(1), 1.0))
@@ -203,7 +203,7 @@ class BackEnd(CalibrationStep):
         groups = ([standardized[name] for name in names] for names in self.inputs)
         return np.hstack([np.mean(group, axis=0) for group in groups])
 
-    def _check_parameters(self) -> None:
+    def check_parameters(self) -> None:
         check_choice("fusion", self.fusion, ("logistic", "anchor-svm"))
         check_choice("calibration", self.calibration, ("joint", "per-language"))
         check_choice("tnorm", self.tnorm, (True, False))

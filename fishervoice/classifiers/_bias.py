@@ -94,7 +94,7 @@ class BiasCorrectedClassifier(ScoringClassifier):
 
     def fit_uncorrected(self, X: Any, y: Any) -> Self:
         """Run `fit`, but leave `biases_` at 0."""
-        self._check_parameters()
+        self.check_parameters()
         X = self._check_input(X, reset=True)
         self.classes_, codes = encode_labels(X, y)
         self._fit_model(X, codes)

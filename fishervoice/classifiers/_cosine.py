@@ -151,7 +151,7 @@ class CosineClassifier(ScoringClassifier):
         self : CosineClassifier
             The fitted classifier.
         """
-        self._check_parameters()
+        self.check_parameters()
         vectors = self._compress(check_vectors(self, X, reset=True))
         self.classes_, codes = encode_labels(vectors, y)
         means = average_by_class(vectors, codes)
@@ -352,7 +352,7 @@ class CosineClassifier(ScoringClassifier):
             scores[rows] = (centered @ directions.T + self.intercept_) / np.outer(norms, mean_norms)
         return scores
 
-    def _check_parameters(self) -> None:
+    def check_parameters(self) -> None:
         check_number("shrinkage", self.shrinkage, 0, 1)
         check_integer("n_components", self.n_components)
         check_number("power", self.power, 0, 1)

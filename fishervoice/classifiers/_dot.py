@@ -81,6 +81,6 @@ class DotScoringClassifier(BiasCorrectedClassifier, StatisticsStage):
         scores: Array = products / X[..., 0].sum(axis=1, keepdims=True, dtype=np.float64)
         return scores
 
-    def _check_parameters(self) -> None:
+    def check_parameters(self) -> None:
         check_number("relevance", self.relevance)
         check_choice("normalize", self.normalize, (True, False))

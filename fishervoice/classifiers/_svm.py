@@ -169,7 +169,7 @@ class LinearSVM(BiasCorrectedClassifier):
         scores: Array = np.vstack(blocks) + self.intercept_
         return scores
 
-    def _check_parameters(self) -> None:
+    def check_parameters(self) -> None:
         check_number("C", self.C)
 
     def __sklearn_tags__(self) -> Any:

@@ -187,7 +187,7 @@ class NearestTemplateClassifier(TransformerMixin, BiasCorrectedClassifier):
             squared_norms[rows, 0] = np.einsum("ij,ij->i", points, points)
         return similarities, squared_norms
 
-    def _check_parameters(self) -> None:
+    def check_parameters(self) -> None:
         check_choice("templates", self.templates, ("means", "clips"))
         check_number("shrinkage", self.shrinkage, 0, 1)
         if self.n_nuisance is not None:

@@ -32,7 +32,7 @@ class CachingStage(Stage):
     def _open_cache(self) -> None:
         self._fit_cache = self.memory, open_cache(self.memory)
 
-    def _close_cache(self) -> None:
+    def close_cache(self) -> None:
         self.__dict__.pop("_fit_cache", None)
 
     def _get_cache(self) -> Cache | None:
@@ -78,7 +78,7 @@ class ClipStage(TransformerMixin, CachingStage):
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Choose `analysis_rate_`: the highest up to `analysis_rate` that all clips cover."""
-        self._check_parameters()
+        self.check_parameters()
         self.analysis_rate_ = check_clips(X, self.sample_rate).find_common_rate(self.analysis_rate)
         self._open_cache()
         return self
@@ -92,19 +92,19 @@ class ClipStage(TransformerMixin, CachingStage):
         clips = check_clips(X, self.sample_rate)
         return self.fit(clips, y, **params).transform(clips)
 
-    def _get_clip_function(self) -> ClipFunction:
+    def get_clip_function(self) -> ClipFunction:
         """Return this fitted stage's work on one clip, unaffected by later parameter changes."""
         snapshot = copy(self)
         return ClipFunction(snapshot.transform_waveform, self.analysis_rate_, snapshot._get_key)
 
     def _get_key(self) -> str:
-        return compute_digest(self._compute_fingerprint(), self.cache_key)
+        return compute_digest(self.compute_fingerprint(), self.cache_key)
 
     def _transform_clips(self, X: Any, description: str) -> Any:
         check_is_fitted(self)
         return apply_function(
             check_clips(X, self.sample_rate).with_cache(self._get_cache()),
-            self._get_clip_function(),
+            self.get_clip_function(),
             n_jobs=getattr(self, "n_jobs", None),
             description=self._get_description(description),
         )
@@ -119,7 +119,7 @@ class ClipStage(TransformerMixin, CachingStage):
 class FrameStage(TransformerMixin, CachingStage):
     """A transformer that reduces each clip's frames to an array, inside the executor's workers."""
 
-    def _get_frame_function(self) -> Callable[[Array], Array]:
+    def get_frame_function(self) -> Callable[[Array], Array]:
         """Return this fitted stage's work on one clip's frames."""
         raise NotImplementedError
 
@@ -136,7 +136,7 @@ def overrides_transform(step: object) -> bool:
     or inherits. That does not hold for a `transform` earlier in the method resolution order.
     """
     for attributes in map(vars, type(step).__mro__):
-        if "_get_clip_function" in attributes or "_get_frame_function" in attributes:
+        if "get_clip_function" in attributes or "get_frame_function" in attributes:
             return False
         if "transform" in attributes:
             break

@@ -154,7 +154,7 @@ class MFCCFeaturizer(ClipStage):
         """
         check_is_fitted(self)
         clips = check_clips(X, self.sample_rate)
-        return Frames(clips, self._get_clip_function(), self._get_cache())
+        return Frames(clips, self.get_clip_function(), self._get_cache())
 
     def transform_waveform(
         self, samples: Array, sample_rate: float, speech_regions: Array
@@ -198,8 +198,8 @@ class MFCCFeaturizer(ClipStage):
             )
         return frames
 
-    def _get_clip_function(self) -> ClipFunction:
-        function = super()._get_clip_function()
+    def get_clip_function(self) -> ClipFunction:
+        function = super().get_clip_function()
         return function._replace(detect_speech=self.detect_speech, workers="auto")
 
     def _get_analysis(self) -> Analysis:
@@ -221,7 +221,7 @@ class MFCCFeaturizer(ClipStage):
             compression=self.compression,
         )
 
-    def _check_parameters(self) -> None:
+    def check_parameters(self) -> None:
         check_integer("analysis_rate", self.analysis_rate, MIN_RATE, MAX_RATE)
         check_choice("convention", self.convention, ("python_speech_features", "htk"))
         check_number("window", self.window, HOP_DURATION, 0.1, include_low=True)

@@ -49,7 +49,7 @@ class NeuralEmbedding(ClipStage):
 
     def fit_without_clips(self) -> Self:
         """Resolve the revision and the layers, at `analysis_rate` and with no scale estimated."""
-        self._check_parameters()
+        self.check_parameters()
         checkpoint = self._resolve_checkpoint(self.revision)
         self.revision_, self.analysis_rate_ = checkpoint.revision, self.analysis_rate
         self.scale_ = np.ones(1, np.float32)
@@ -105,7 +105,7 @@ class NeuralEmbedding(ClipStage):
             The mean activations.
         """
         samples = resample(samples, sample_rate, self.analysis_rate_)
-        return self._get_clip_function().transform(samples, self.analysis_rate_, speech_regions)
+        return self.get_clip_function().transform(samples, self.analysis_rate_, speech_regions)
 
     def _fit_network(self, checkpoint: Checkpoint) -> None:
         """Set the fitted attributes that depend on the checkpoint, such as `layers_`."""
@@ -115,7 +115,7 @@ class NeuralEmbedding(ClipStage):
         """Return a function from a sequence of `Speech` to rows. Its arguments are its key."""
         raise NotImplementedError
 
-    def _get_clip_function(self) -> ClipFunction:
+    def get_clip_function(self) -> ClipFunction:
         embed = self._make_embedder(self._resolve_checkpoint(self.revision_))
         return ClipFunction(
             partial(_embed_clip, embed),
@@ -131,7 +131,7 @@ class NeuralEmbedding(ClipStage):
             self.checkpoint, revision, device=self.device, precision=self.precision
         )
 
-    def _check_parameters(self) -> None:
+    def check_parameters(self) -> None:
         check_integer("analysis_rate", self.analysis_rate, 8000, SAMPLE_RATE)
         check_choice("detect_speech", self.detect_speech, (True, False))
 

@@ -79,7 +79,7 @@ class CTCTokenizer(PretrainedTokenizer):
         self.revision_ = checkpoint.revision
         return super().fit(clips)
 
-    def _get_clip_function(self) -> ClipFunction:
+    def get_clip_function(self) -> ClipFunction:
         checkpoint = self._resolve_checkpoint(self.revision_)
         tokenize = partial(decode_ctc, checkpoint=checkpoint)
         return self._make_clip_function(tokenize, "ctc", checkpoint)

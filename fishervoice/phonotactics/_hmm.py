@@ -152,7 +152,7 @@ class HMMTokenizer(Tokenizer):
         self : HMMTokenizer
             The fitted stage.
         """
-        self._check_parameters()
+        self.check_parameters()
         settings, max_clips = self._resolve_settings(is_unsupervised=transcriptions is None)
         self._open_cache()
         clips = check_clips(X, self.sample_rate).with_cache(self._get_cache())
@@ -196,10 +196,10 @@ class HMMTokenizer(Tokenizer):
         self.penalty_ = settings.penalty
         return self
 
-    def _get_clip_function(self) -> ClipFunction:
+    def get_clip_function(self) -> ClipFunction:
         splicer = FrameSplicer(self.stride_, self.neighbours_, self.projection_)
         units = Units(self.stay_, self.weights_, self.means_, self.variances_)
-        return self.features_._get_clip_function()._replace(
+        return self.features_.get_clip_function()._replace(
             postprocess=splicer.transform_frames,
             postprocess_batch=partial(
                 _decode_symbols, Decoder(units, self.penalty_), self.symbols_
@@ -210,7 +210,7 @@ class HMMTokenizer(Tokenizer):
         description = self._get_description("Reading clips")
         return list(map_frames(frames, n_jobs=self.n_jobs, description=description))
 
-    def _check_parameters(self) -> None:
+    def check_parameters(self) -> None:
         check_integer("n_units", self.n_units, 2)
         check_integer("neighbours", self.neighbours, 0, 20)
         if self.n_components is not None:

@@ -147,14 +147,14 @@ class NGramVectorizer(TransformerMixin, Stage):
             names += map(" ".join, symbols[digits])
         return np.array(names, object)
 
-    def _check_parameters(self) -> None:
+    def check_parameters(self) -> None:
         check_integer("order", self.order, 1, 8)
         check_number("min_probability", self.min_probability, 0, 1, include_low=True)
         check_number("max_weight", self.max_weight, 1, include_low=True)
         check_choice("normalize", self.normalize, (True, False))
 
     def _fit(self, X: Any) -> tuple[Array, Array]:
-        self._check_parameters()
+        self.check_parameters()
         sequences, symbols = check_sequences(X, "X")
         if len(symbols) ** int(self.order) >= 2**63:
             raise ValueError(f"order={self.order} is too high for {len(symbols)} symbols.")

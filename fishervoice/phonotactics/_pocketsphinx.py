@@ -73,7 +73,7 @@ class PocketsphinxTokenizer(PretrainedTokenizer):
         _import_pocketsphinx()
         return super().fit(X)
 
-    def _get_clip_function(self) -> ClipFunction:
+    def get_clip_function(self) -> ClipFunction:
         # The decoder holds the GIL, so threads would not run in parallel.
         function = self._make_clip_function(_decode_english_phones, "pocketsphinx")
         return function._replace(workers="processes")

@@ -93,7 +93,7 @@ class PretrainedClassifier(CosineClassifier):
         self : PretrainedClassifier
             The fitted classifier.
         """
-        self._check_parameters()
+        self.check_parameters()
         vectors = check_vectors(self, X, reset=True)
         classes, codes = encode_labels(vectors, y)
         name = {_count_features(name): name for name in ENCODERS}.get(vectors.shape[1])
@@ -198,9 +198,9 @@ class PretrainedClassifier(CosineClassifier):
             return self.compute_log_likelihoods(X)[:, :-1]
         return super()._compute_scores(X)
 
-    def _check_parameters(self) -> None:
+    def check_parameters(self) -> None:
         check_choice("prior", self.prior, ("auto", *ENCODERS, None))
-        super()._check_parameters()
+        super().check_parameters()
 
 
 def _count_features(name: str) -> int:

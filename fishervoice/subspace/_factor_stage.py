@@ -77,7 +77,7 @@ class FactorStage(TransformerMixin, StatisticsStage):
             posterior = self._get_derived(Posterior, self.loadings_)
             return np.vstack(list(map_threads(infer_block, split_batches(X))))
 
-    def _check_parameters(self) -> None:
+    def check_parameters(self) -> None:
         if self.rank is not None:
             check_integer("rank", self.rank)
         check_integer("n_iter", self.n_iter, 0)

@@ -119,7 +119,7 @@ class TwoDFisherVoice(TransformerMixin, Stage):
         self : TwoDFisherVoice
             The fitted stage.
         """
-        self._check_parameters()
+        self.check_parameters()
         matrices = np.atleast_3d(check_matrices(self, X, reset=True))
         _, codes = encode_labels(matrices, y)
         means = average_by_class(matrices, codes)
@@ -169,7 +169,7 @@ class TwoDFisherVoice(TransformerMixin, Stage):
             result[rows] = self.lda_basis_.T @ _project_columns(matrices[rows], self.pca_basis_)
         return result.reshape(len(result), -1)
 
-    def _check_parameters(self) -> None:
+    def check_parameters(self) -> None:
         for name in "e1", "e2", "shrinkage":
             check_number(name, getattr(self, name), 0, 1)
         check_number("whitening", self.whitening, 0, 1, include_low=True)

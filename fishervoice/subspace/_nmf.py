@@ -86,7 +86,7 @@ class NMFVoice(TransformerMixin, Stage):
         self : NMFVoice
             The fitted stage.
         """
-        self._check_parameters()
+        self.check_parameters()
         vectors = check_vectors(self, X, reset=True)
         rank = self.R or min(max(min(vectors.shape) // 4, 2), 400, *vectors.shape)
         if rank > min(vectors.shape):
@@ -130,7 +130,7 @@ class NMFVoice(TransformerMixin, Stage):
     def _get_iteration_count(self) -> int:
         return self.n_iter or _DEFAULT_ITERATIONS[self.solver]
 
-    def _check_parameters(self) -> None:
+    def check_parameters(self) -> None:
         check_choice("solver", self.solver, _DEFAULT_ITERATIONS)
         for name in "R", "n_iter":
             if getattr(self, name) is not None:

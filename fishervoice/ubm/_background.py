@@ -76,7 +76,7 @@ class BackgroundStage(FrameStage):
         if not ((weights > 0).all() and abs(weights.sum() - 1) < 1e-3):
             raise ValueError("weights must be positive and sum to 1.")
         stage = cls(M=len(weights), **{"temperature": 1} | parameters)
-        stage._check_parameters()
+        stage.check_parameters()
         stage.weights_, stage.means_, stage.variances_ = weights, means, variances
         stage._open_cache()
         return stage
@@ -96,7 +96,7 @@ class BackgroundStage(FrameStage):
         self : estimator
             The fitted stage.
         """
-        self._check_parameters()
+        self.check_parameters()
         frames = check_frames(X)
         groups = encode_labels(frames, y)[1] if self.balance else np.zeros(len(frames), int)
         seed = check_random_state(self.random_state).randint(2**31)
@@ -143,7 +143,7 @@ class BackgroundStage(FrameStage):
         self.drift_ = drift.astype(np.float32) if self.temperature != 1 else 0.0
         return self
 
-    def _check_parameters(self) -> None:
+    def check_parameters(self) -> None:
         check_integer("M", self.M)
         check_number("temperature", self.temperature)
         check_integer("n_iter", self.n_iter)
@@ -171,11 +171,11 @@ class BackgroundStage(FrameStage):
         description = self._get_description("Reading and scoring clips")
 
         def compute() -> Array:
-            function = self._get_frame_function()
+            function = self.get_frame_function()
             results = map_frames(frames, function, n_jobs=self.n_jobs, description=description)
             return stack_results(results, len(frames))
 
-        return self._fetch_for_frames(frames, self._compute_fingerprint, compute)
+        return self._fetch_for_frames(frames, self.compute_fingerprint, compute)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -79,6 +79,6 @@ class MapSupervector(TransformerMixin, StatisticsStage):
             vectors[rows] = flat
         return vectors
 
-    def _check_parameters(self) -> None:
+    def check_parameters(self) -> None:
         check_number("relevance", self.relevance)
         check_choice("normalize", self.normalize, (True, False))

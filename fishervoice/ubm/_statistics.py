@@ -95,10 +95,10 @@ class UBMStatistics(BackgroundStage):
         """
         return self._transform_frames(X)
 
-    def _get_frame_function(self) -> Callable[[Array], Array]:
+    def get_frame_function(self) -> Callable[[Array], Array]:
         return self._make_frame_function(self._compute_statistics)
 
-    def _check_parameters(self) -> None:
-        super()._check_parameters()
+    def check_parameters(self) -> None:
+        super().check_parameters()
         if self.top is not None:
             check_integer("top", self.top)

@@ -14,7 +14,7 @@ class StatisticsStage(Stage):
 
     def _check_statistics(self, X: Any, *, reset: bool) -> Array:
         """Check the parameters, and return `X` with the shape that it had in `fit`."""
-        self._check_parameters()
+        self.check_parameters()
         statistics: Array = check_matrices(self, X, reset=reset)
         requirement = f"{type(self).__name__} takes the output of UBMStatistics"
         if statistics.ndim != 3 or statistics.shape[2] < 2:

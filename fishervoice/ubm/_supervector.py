@@ -111,7 +111,7 @@ class UBMMapSupervector(BackgroundStage):
         """
         return self._transform_frames(X)
 
-    def _get_frame_function(self) -> Callable[[Array], Array]:
+    def get_frame_function(self) -> Callable[[Array], Array]:
         return self._make_frame_function(self._adapt_means)
 
     def _adapt_means(self, scorer: Scorer, frames: Array) -> Array:
@@ -125,8 +125,8 @@ class UBMMapSupervector(BackgroundStage):
             offsets *= scorer.deviations
         return offsets.ravel() if self.flatten else offsets
 
-    def _check_parameters(self) -> None:
-        super()._check_parameters()
+    def check_parameters(self) -> None:
+        super().check_parameters()
         check_number("relevance", self.relevance)
         for name in "m_norm", "whiten", "flatten":
             check_choice(name, getattr(self, name), (True, False))

@@ -96,7 +96,7 @@ def _transform_training_data(
     """Return the classifier's input for the clips and their variants, and each row's clip index."""
     transformers, origins = list(map(unfreeze, flatten_steps(model)[:-1])), np.arange(n_clips)
     if scorer is not None:
-        function = transformers[0]._get_clip_function()
+        function = transformers[0].get_clip_function()
         if (rate := data.find_common_rate(function.sample_rate)) < function.sample_rate:
             warnings.warn(
                 f"X has clips at {rate} Hz, and this verifier analyzes {function.sample_rate} Hz. "

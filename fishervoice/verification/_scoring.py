@@ -59,7 +59,7 @@ class ClipScorer(NamedTuple):
     def get_sample_rate(self) -> int:
         """Return the highest rate that a subsystem analyses."""
         stages = (unfreeze(flatten_steps(model)[0]) for model in self.subsystems.values())
-        return int(max(stage._get_clip_function().sample_rate for stage in stages))
+        return int(max(stage.get_clip_function().sample_rate for stage in stages))
 
     def score_clips(self, clips: ClipList) -> ClipScores:
         """Return the scores of all clips, or raise for the first unusable one."""
@@ -111,14 +111,14 @@ class ClipScorer(NamedTuple):
                 other_chains[name] = [first, *steps]
                 continue
             if id(first) not in clip_functions:
-                clip_functions[id(first)] = first._get_clip_function()
+                clip_functions[id(first)] = first.get_clip_function()
             function = clip_functions[id(first)]
             is_reducer = isinstance(steps[0], FrameStage) and not overrides_transform(steps[0])
             reducer = steps.pop(0) if is_reducer else None
             if (key := (id(first), id(reducer))) not in branches:
                 if reducer is not None:
                     function = function._replace(
-                        postprocess=reducer._get_frame_function(), stack=True
+                        postprocess=reducer.get_frame_function(), stack=True
                     )
                 branches[key] = function, {}
             branches[key][1][name] = steps

@@ -30,7 +30,7 @@ def _get_step_key(step: Any) -> Hashable:
     """Return a key that is equal for steps whose training gives the same result."""
     if not isinstance(step, Stage):
         return get_step_id(step)
-    return id(type(step)), step._compute_fingerprint(fitted=False)
+    return id(type(step)), step.compute_fingerprint(fitted=False)
 
 
 def _fit_transformer(y: Array, step: Any, inputs: list[Any]) -> tuple[Any, list[Any]]:

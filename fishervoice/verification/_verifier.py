@@ -648,7 +648,7 @@ class LanguageVerifier(ClassifierMixin, CachingStage):
             scorer.score_clips, self.back_end_, rule, sample_rate, encoding, n_channels, channel
         )
 
-    def _check_parameters(self) -> None:
+    def check_parameters(self) -> None:
         subsystems = check_subsystems(self.estimator, self.get_params(deep=False))
         check_inputs(self.inputs, subsystems)
         if isinstance(self.stand_ins, str) or not set(self.stand_ins) < set(subsystems):
@@ -664,7 +664,7 @@ class LanguageVerifier(ClassifierMixin, CachingStage):
         self, X: Any, y: Any, groups: Any, conditions: Any = None, extra_scores: Any = None
     ) -> tuple[Array, Array]:
         """Run `fit`, and return the clips' class indices and held-out log-likelihoods."""
-        self._check_parameters()
+        self.check_parameters()
         self._open_cache()
         subsystems = get_subsystems(self.estimator)
         input_groups = check_inputs(self.inputs, subsystems)

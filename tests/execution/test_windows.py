@@ -214,7 +214,7 @@ def test_a_memory_error_loses_only_its_clip(recording, step, n_jobs):
 def test_a_pass_that_returns_errors_caches_no_audio_and_a_rerun_decodes_nothing(
     recording, tmp_path, windows
 ):
-    function = MFCCFeaturizer().fit([recording])._get_clip_function()
+    function = MFCCFeaturizer().fit([recording]).get_clip_function()
 
     def compute_frames():
         options = {"windows": windows, "cache": Cache(tmp_path), "on_error": "return"}

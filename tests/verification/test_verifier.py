@@ -78,7 +78,7 @@ def test_unsupervised_work_is_done_once():
     assert (read.call_count, fit.call_count) == (len(paths), 1)
     with (
         count_decodings() as read,
-        spy_on(fv.UBMMapSupervector, "_get_frame_function") as transform,
+        spy_on(fv.UBMMapSupervector, "get_frame_function") as transform,
     ):
         verifier.llr(paths)
     assert (read.call_count, transform.call_count) == (len(paths), 1)
