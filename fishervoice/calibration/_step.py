@@ -64,7 +64,8 @@ def find_max_duration(trials: Trials) -> float:
 
 def compute_precision(durations: Array) -> Array:
     """Return the precision of a score of that much speech: 0 for none, and 1 for endless speech."""
-    return np.divide(durations, np.add(durations, HALF_WEIGHT_DURATION))
+    precisions: Array = np.divide(durations, np.add(durations, HALF_WEIGHT_DURATION))
+    return precisions
 
 
 def compute_duration_basis(durations: Array, max_duration: float) -> Array:
