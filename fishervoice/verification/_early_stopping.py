@@ -16,7 +16,7 @@ from ..calibration import (
     pool_log_likelihoods,
 )
 
-WINDOW_DURATION = 3  # long enough for a phrase, short enough to sample many speakers
+WINDOW_DURATION = 5  # shorter windows pool to too low a confidence, and so stop no sooner
 # The prior probability that a window is not in the recording's main language.
 _OUTLIER_PROBABILITY = 0.01
 

@@ -1,12 +1,13 @@
 """Early stopping on recordings of three minutes, against a fixed excerpt of 30 s of speech.
 
-The argument is a pretrained model, by default `base`. A recording repeats the clips of one source
-that no pretrained model is trained on. With a recipe in place of the model, it trains on four folds
-of languages16, and the sources are from the fifth.
+The arguments are a pretrained model, by default `base`, and n, to use every n-th source. Each
+recording repeats the clips of one source that no pretrained model is trained on. With a recipe in
+place of the model, it trains on four folds of languages16, and the sources are from the fifth.
 """
 
 import sys
 import time
+from itertools import product
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from unittest import mock
@@ -16,7 +17,7 @@ import soundfile
 
 from fishervoice import VoiceActivityDetector, load_pretrained, make_verifier
 from fishervoice.audio import extract_regions, load
-from fishervoice.execution import _windows, wrap_speech
+from fishervoice.execution import select_windows, wrap_speech
 from fishervoice.verification import _early_stopping
 from tests.benchmarks.bench_segments import list_test_sources
 from tests.benchmarks.measure import report
@@ -57,48 +58,50 @@ def write_recordings(sources, directory, *, has_opening=False):
     return paths
 
 
-def identify_excerpts(verifier, paths):
-    """Score ten evenly spaced windows of 3 s as one clip; return labels and probabilities."""
-    excerpts = []
-    for path in paths:
-        regions = VoiceActivityDetector().detect_speech(samples := load(path, RATE), RATE)
-        windows = np.vstack(_windows.select_windows(regions, 3, 30))
-        excerpts.append(extract_regions(samples, RATE, windows))
-    probabilities = verifier.predict_proba(wrap_speech(excerpts, RATE))
-    return verifier.classes_[probabilities.argmax(axis=1)], probabilities.max(axis=1)
+def identify_excerpt(verifier, path):
+    """Score ten evenly spaced windows of 3 s as one clip; return its label and probability."""
+    regions = VoiceActivityDetector().detect_speech(samples := load(path, RATE), RATE)
+    excerpt = extract_regions(samples, RATE, np.vstack(select_windows(regions, 3, 30)))
+    (probabilities,) = verifier.predict_proba(wrap_speech([excerpt], RATE))
+    return verifier.classes_[probabilities.argmax()], probabilities.max()
 
 
-def report_predictions(description, is_correct, probabilities):
-    report(f"{description}: correct", f"{is_correct.sum()} of {len(is_correct)}")
-    report(f"{description}: mean probability", f"{probabilities.mean():.3f}")
+def identify_recording(verifier, path):
+    table = verifier.identify_clips([path])
+    return table["language"][0], table["probability"][0]
 
 
-def report_stopping(verifier, paths, languages, description):
-    """Report `identify_clips` on `paths`, and return its CPU time."""
-    start, calibrate = time.process_time(), _early_stopping.calibrate_windows
+def compare_methods(verifier, paths, languages, methods):
+    """Report each of `methods`, and return their CPU times. They alternate, as the load varies."""
+    results, cpu_times = {name: [] for name in methods}, dict.fromkeys(methods, 0.0)
+    calibrate = _early_stopping.calibrate_windows
     with mock.patch.object(_early_stopping, "calibrate_windows", wraps=calibrate) as spy:
-        table = verifier.identify_clips(paths)
-    cpu_time = time.process_time() - start
-    report_predictions(description, table["language"] == languages, table["probability"])
+        for path, (name, identify) in product(paths, methods.items()):
+            start = time.process_time()
+            results[name].append(identify(verifier, path))
+            cpu_times[name] += time.process_time() - start
+    for name, pairs in results.items():
+        labels, probabilities = zip(*pairs, strict=True)
+        report(f"{name}: correct", f"{np.sum(languages == labels)} of {len(paths)}")
+        report(f"{name}: mean probability", f"{np.mean(probabilities):.3f}")
     duration = sum(call.args[1].durations.sum() for call in spy.call_args_list) / len(paths)
-    report(f"{description}: mean seconds of speech scored", f"{duration:.1f}")
-    return cpu_time
+    report("mean seconds of speech scored before stopping", f"{duration:.1f}")
+    return cpu_times.values()
 
 
-def main(name="base"):
+def main(name="base", step=1):
     verifier, sources = prepare_verifier(name)
+    sources = sources[:: int(step)]
     languages = np.array([language for language, _ in sources])
+    verifier.predict(sources[0][1][:1])  # loads the weights
     with TemporaryDirectory() as directory:
         paths = write_recordings(sources, directory)
-        verifier.predict(sources[0][1][:1])  # loads the weights
-        start = time.process_time()
-        labels, probabilities = identify_excerpts(verifier, paths)
-        excerpt_time = time.process_time() - start
-        report_predictions("an excerpt of 30 s", labels == languages, probabilities)
-        cpu_time = report_stopping(verifier, paths, languages, "early stopping")
-        report("early stopping: speed, by CPU time", f"{excerpt_time / cpu_time:.1f}x", "3x")
+        methods = {"an excerpt of 30 s": identify_excerpt, "early stopping": identify_recording}
+        excerpt_time, stopping_time = compare_methods(verifier, paths, languages, methods)
+        report("early stopping: speed, by CPU time", f"{excerpt_time / stopping_time:.1f}x", "3x")
         paths = write_recordings(sources, directory, has_opening=True)
-        report_stopping(verifier, paths, languages, "a first minute in another language")
+        methods = {"a first minute in another language": identify_recording}
+        compare_methods(verifier, paths, languages, methods)
 
 
 if __name__ == "__main__":

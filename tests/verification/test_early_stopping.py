@@ -1,6 +1,6 @@
 """`identify_clips` on long recordings, and on audio that is not searched for speech."""
 
-from copy import copy, deepcopy
+from copy import deepcopy
 from unittest import mock
 
 import numpy as np
@@ -70,8 +70,8 @@ def test_a_recording_of_one_language_stops_early(verifier, make_speech):
     samples = make_speech("fi", 60)
     row, durations = identify_clip(verifier, samples)
     assert row["language"] == "fi"
-    assert 2 <= len(durations) <= 5
-    assert_allclose(durations, 3, atol=0.01)
+    assert 2 <= len(durations) <= 3
+    assert_allclose(durations, 5, atol=0.01)
     assert row["speech_duration"] > 50
     streamed = verifier.stream(8000).push(samples).predict_proba().max()
     assert row["probability"] == pytest.approx(streamed, abs=0.05)
@@ -81,8 +81,8 @@ def test_a_recording_that_opens_in_another_language_gets_its_main_one(verifier, 
     samples = np.concatenate([make_speech("en", 35), make_speech("de", 65)])
     row, durations = identify_clip(verifier, samples)
     assert row["language"] == "de"
-    assert 2 < len(durations) <= 10
-    assert sum(identify_clip(verifier, samples, max_speech_duration=5)[1]) == pytest.approx(5, 0.01)
+    assert 2 < len(durations) <= 6
+    assert sum(identify_clip(verifier, samples, max_speech_duration=8)[1]) == pytest.approx(8, 0.01)
 
 
 @pytest.mark.parametrize(("duration", "options"), [(28, {}), (45, {"max_speech_duration": None})])
@@ -117,7 +117,7 @@ def test_without_detection_windows_span_the_clip(whole_clip_verifier, head_durat
     monkeypatch.setattr(_loader, "_HEAD_DURATION", head_duration)
     noise = np.random.default_rng(0).normal(size=40 * 8000)
     noise[: 20 * 8000] = 0
-    row, durations = identify_clip(copy(whole_clip_verifier), noise)
+    row, durations = identify_clip(whole_clip_verifier, noise)
     assert (row["speech_duration"], row["error"]) == (40, "")
-    assert_allclose(durations, 3, atol=0.01)
+    assert_allclose(durations, 5, atol=0.01)
     assert "silent" in identify_clip(whole_clip_verifier, noise * 0)[0]["error"]
