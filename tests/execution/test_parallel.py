@@ -262,6 +262,7 @@ def test_a_dask_worker_killed_midway_changes_nothing(client, form, tmp_path):
 
 @pytest.mark.slow
 def test_dask_workers_identify_batches_and_stop_early(client, verifier, make_speech):
+    client.wait_for_workers(2)  # with only one, the caller would do the work
     clips = [*get_sample_files()[0][::6], "missing.wav", (make_speech("fi", 60), 8000)]
     expected = verifier.identify_clips(clips, split_channels=True)
     with count_decodings() as read, joblib.parallel_config(backend="dask"):

@@ -16,9 +16,7 @@ from tests.fixtures import get_small_verifier
 
 
 class IdentityBackEnd:
-    steps_ = ()
-
-    def transform(self, scores, durations):
+    def transform(self, scores, durations, select):
         return scores["rows"]
 
     def get_selections(self):
