@@ -38,7 +38,7 @@ from fishervoice.pretrained._weights import (
 )
 
 N_RECENT_CLIPS = 896  # 21 of each language
-N_LARGE_CLIPS = 64  # for two weights
+N_LARGE_CLIPS = 40  # for two weights
 N_FOLDS = 3
 KNOTS = np.array([0.3, 1, 3, 8])  # seconds of speech
 ANCHOR_SHRINKAGE = 0.1
@@ -176,7 +176,7 @@ def report_accuracy(description, scores, y):
             posteriors.max(axis=1).mean(),
         )
         figures.append(f"{accuracy:.1%}, mean probability {confidence:.2f}")
-    print(f"{description}, {len(y)} clips: {figures[0]}; at equal priors {figures[1]}")
+    print(f"{description}, {len(y)} clips: {figures[0]}; at equal priors {figures[1]}", flush=True)
 
 
 def main():
@@ -205,7 +205,7 @@ def main():
     languages = [row.language for row in rows["test"]]
     others = (select_rows(part, ~np.isin(part.languages, languages)) for part in (recent, trials))
     held_out_model = build_model(small_name, train_model(small_name, anchors, *others)[0])
-    for key in "test", "rare-test", *TEST_LISTS:
+    for key in *TEST_LISTS, "test", "rare-test":
         part, tested = embed_clips(key, "whole"), held_out_model if key == "test" else model
         scores = tested.compute_log_likelihoods(part.vectors)[:, :-1]
         if name == "large":

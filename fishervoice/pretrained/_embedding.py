@@ -128,7 +128,7 @@ def embed_in_cascade(small: Checkpoint, large: Checkpoint, clips: Sequence[Speec
     rows = np.flatnonzero(softmax(log_likelihoods, axis=1).max(axis=1) < SETTLED_PROBABILITY)
     activations = np.zeros((len(clips), ENCODERS["large"].n_features), np.float32)
     if len(rows):
-        unsettled = [clips[row] for row in rows]
+        unsettled = [clips[row] for row in rows.tolist()]
         activations[rows] = embed_speech(large, ENCODERS["large"].layers, False, unsettled)
     return np.hstack([activations, vectors])
 

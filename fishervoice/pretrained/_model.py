@@ -86,7 +86,7 @@ class LanguageModel(NamedTuple):
                 self.large_weights[0] * fused[rows],
                 self.large_weights[1] * (weights[0] * cosines)[rows],
             )
-        return fused
+        return np.asarray(fused)
 
     def match_languages(self, vectors: Array, codes: Array, labels: Array) -> Array:
         """Return the index of the language of each of `labels`, or -1 if the model lacks it.

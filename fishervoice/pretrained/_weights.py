@@ -102,7 +102,10 @@ def build_model(name: str, arrays: Mapping[str, Array]) -> LanguageModel:
                 [logits_start, -N_TRAILING_FEATURES],
             ]
         ),
-        *(arrays[key] for key in ("tokens", "token_offsets", "knots", "weights")),
+        tokens=arrays["tokens"],
+        token_offsets=arrays["token_offsets"],
+        knots=arrays["knots"],
+        weights=arrays["weights"],
         large_weights=np.empty(0),
         open_set=OpenSetCalibration.from_arrays(arrays["open_set_coef"], arrays["knots"][-1]),
     )
