@@ -49,12 +49,16 @@ class ScoredBatch(NamedTuple):
 
 
 class ClipScorer(NamedTuple):
-    """Scores clips with fitted `subsystems`, decoding each clip once for all of them."""
+    """Scores clips with fitted `subsystems`, decoding each clip once for all of them.
+
+    Unless it `requires_speech`, stages that detect none get whole clips, with their whole duration.
+    """
 
     subsystems: Subsystems
     cache: Cache | None = None
     n_jobs: int | None = None
     description: str | None = None
+    requires_speech: bool = True
 
     def get_sample_rate(self) -> int:
         """Return the highest rate that a subsystem analyses."""
@@ -77,7 +81,8 @@ class ClipScorer(NamedTuple):
         """Yield the clips' scores in batches. ``windows.reduce`` gets a `ClipScores` iterator."""
         branches, other_chains = self._group_chains()
         functions = [function for function, _ in branches]
-        detect_speech = bool(other_chains) or any(item.detect_speech for item in functions)
+        detect_speech = self.requires_speech or bool(other_chains)
+        detect_speech |= any(function.detect_speech for function in functions)
         if other_chains:  # their `transform` takes only whole clips
             windows = None
         elif windows is not None:

@@ -746,7 +746,9 @@ class LanguageVerifier(ClassifierMixin, CachingStage):
         unknown_prior = 0 if self.unknown_label is None else self.unknown_prior
         llr_priors, decision_priors = (
             np.append(
-                check_priors(item, candidates, self.classes_) * (1 - unknown_prior), unknown_prior
+                check_priors(item, candidates, self.classes_, self.language_names_)
+                * (1 - unknown_prior),
+                unknown_prior,
             )
             for item in (priors, self.priors_ if priors is None else priors)
         )
@@ -770,7 +772,12 @@ class LanguageVerifier(ClassifierMixin, CachingStage):
         steps = [step for model in self.estimators_.values() for step in flatten_steps(model)]
         n_jobs = next(filter(None, (getattr(item, "n_jobs", 0) for item in [self, *steps])), None)
         return ClipScorer(
-            self.estimators_, self._get_cache(), n_jobs, self._get_description(description)
+            self.estimators_,
+            self._get_cache(),
+            n_jobs,
+            self._get_description(description),
+            # Any other back end was calibrated on durations of detected speech.
+            requires_speech=not self.back_end_.calibrated,
         )
 
     def _find_columns(self, name: str, labels: Any) -> Array:
