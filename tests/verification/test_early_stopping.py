@@ -96,7 +96,6 @@ def test_speech_within_the_maximum_is_scored_whole(verifier, make_speech, durati
 def whole_clip_verifier():
     verifier = deepcopy(get_small_verifier())
     verifier.estimators_["estimator"]["mfcc"].detect_speech = False
-    verifier = verifier
     with pytest.raises(fv.NoSpeechError):  # it was calibrated on durations of speech
         verifier.predict([(np.random.default_rng(0).normal(size=32000), 8000)])
     verifier.back_end_.set_params(calibrated=True)  # as a pretrained verifier's is
