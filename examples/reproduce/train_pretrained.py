@@ -40,7 +40,7 @@ from fishervoice.pretrained._weights import (
 N_RECENT_CLIPS = 896  # 21 of each language
 N_LARGE_CLIPS = 40  # for two weights
 N_FOLDS = 3
-KNOTS = np.array([0.3, 1, 3, 8])  # seconds of speech
+KNOTS = np.array([0.3, 1, 3, 6])  # seconds of speech; no trial is longer
 ANCHOR_SHRINKAGE = 0.1
 MARGIN_FRACTION = 0.25  # half of the 0.5 of Gaussian logits, since each margin rests on 8 clips
 INITIAL_WEIGHTS = np.outer([28, 8, 16, 2, 0.5], np.ones(len(KNOTS)))
