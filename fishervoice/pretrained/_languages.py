@@ -9,8 +9,8 @@ from .._base import Array
 
 TABLE_PATH = Path(__file__).with_name("languages.tsv")
 _COLUMN_TYPES = {"speakers": int, "training_minutes": float}
-_PRIOR_EXPONENT = 0.25
-_MIN_SPEAKERS = 1_000_000  # a smaller language is still recorded, and must remain possible
+_PRIOR_EXPONENT = 0.7
+_MIN_SPEAKERS = 50_000_000  # smaller languages have equal priors, since they are the least accurate
 
 
 def get_language_table() -> dict[str, Array]:
@@ -49,7 +49,7 @@ def get_language_names() -> dict[str, str]:
 
 
 def compute_population_priors() -> Array:
-    """Return each language's prior, which grows slowly with its speakers; the sum is 1."""
+    """Return each language's prior, which favors the most widely spoken; the sum is 1."""
     weights = np.maximum(get_language_table()["speakers"], _MIN_SPEAKERS) ** _PRIOR_EXPONENT
     priors: Array = weights / weights.sum()
     return priors

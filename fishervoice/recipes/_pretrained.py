@@ -32,8 +32,8 @@ def load_pretrained(
     """Return a fitted, calibrated verifier for 130 languages.
 
     The classifier is bundled. Whisper is downloaded from the Hugging Face Hub on first use, at a
-    pinned revision. By default, a language's prior is proportional to the fourth root of its number
-    of speakers; `llr`, `verify`, `select_languages` and explicit `priors` do not use that prior.
+    pinned revision. By default, languages with over 50 million speakers get a higher prior, as the
+    model card states; `llr`, `verify`, `select_languages` and explicit `priors` do not use it.
 
     Parameters
     ----------

@@ -1,159 +1,109 @@
-"""Accuracy, calibration and open sets of `load_pretrained`, against Whisper's own detection.
+"""Calibration, open sets and speed of `load_pretrained`, beside Whisper's own detection.
 
-FISHERVOICE_CACHE names a directory that keeps the embeddings between runs.
+examples/reproduce/train_pretrained.py prints the accuracy on each test list. FISHERVOICE_CACHE
+names a directory that keeps the embeddings between runs.
 """
 
 import argparse
-import json
-from collections import Counter
-from zlib import crc32
+import time
+from itertools import product
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
-from fishervoice import load_pretrained, make_verifier
-from fishervoice.classifiers import PRETRAINED_NAMES
-from fishervoice.neural import Checkpoint
-from tests.benchmarks.bench_whisper import load_transformers_detector
+from fishervoice import VoiceActivityDetector, get_language_table, load_pretrained
+from fishervoice.audio import extract_regions, load
+from fishervoice.pretrained import ENCODERS
+from tests.benchmarks.bench_whisper import load_ctranslate2_detector, select_five_second_clips
 from tests.benchmarks.measure import open_shared_cache, report
-from tests.corpora import read_speech_list, simulate_calls
+from tests.corpora import read_speech_list
 
-ROUTER_LANGUAGES = ["ca", "en", "es", "eu"]
-CALL_STRIDE = 4
-PEER_STRIDES = {"base": 3, "small": 5, "large": 20}
+SAMPLE_RATE = 16000
 
 
-def read_test_clips():
-    """Return the paths and languages of the Common Voice clips whose language FLEURS has."""
-    speech = read_speech_list("common-voice43")
-    is_shared = np.isin(speech.language, read_speech_list("fleurs102").language)
-    return speech.path[is_shared], speech.language[is_shared]
+def load_excerpt(path, duration):
+    """Return the middle `duration` seconds of a clip's speech."""
+    samples = load(path, SAMPLE_RATE)
+    regions = VoiceActivityDetector().detect_speech(samples, SAMPLE_RATE)
+    speech, length = extract_regions(samples, SAMPLE_RATE, regions), round(duration * SAMPLE_RATE)
+    return speech[max(len(speech) - length, 0) // 2 :][:length], SAMPLE_RATE
 
 
-def measure_accuracy(name, verifier):
-    paths, languages = read_test_clips()
-    table = verifier.identify_clips(paths)
-    is_correct = table["language"] == languages
-    report(f"{name}, accuracy", f"{is_correct.mean():.1%}")
-    # Irish is among the development clips too.
-    is_new = ~np.isin(languages, [*read_speech_list("languages16").language, "ga"])
-    report(
-        f"{name}, languages known from FLEURS alone: mean confidence, accuracy",
-        f"{np.nanmean(table['probability'][is_new]):.3f}, {is_correct[is_new].mean():.3f}",
-        "within 0.05",
-    )
-    recalls = (
-        f"{code} {is_correct[languages == code].mean():.0%}" for code in np.unique(languages)
-    )
-    report(f"{name}, by language", ", ".join(recalls))
-    pairs = zip(languages[~is_correct], table["language"][~is_correct], strict=True)
-    confusions = Counter(f"{true} as {predicted}" for true, predicted in pairs).most_common(10)
-    report(f"{name}, confusions", ", ".join(f"{pair} ({count})" for pair, count in confusions))
-
-
-def measure_additional(name, verifier):
-    """Test the languages that FLEURS lacks, on speakers of other lists."""
-    training = read_speech_list("common-voice43")
-    languages = np.setdiff1d(training.language, read_speech_list("fleurs102").language)
-    lists = list(map(read_speech_list, ["languages16", "rare8"]))
-    paths, labels, speakers = (
-        np.concat([speech[column] for speech in lists])
-        for column in ("path", "language", "speaker")
-    )
-    rows = np.flatnonzero(np.isin(labels, languages) & ~np.isin(speakers, training.speaker))[::2]
-    accuracy = np.mean(verifier.identify_clips(paths[rows])["language"] == labels[rows])
-    report(f"{name}, {len(rows)} clips of languages that FLEURS lacks", f"{accuracy:.1%}")
-
-
-def measure_accents(name, verifier):
-    speech = read_speech_list("accented")
-    is_held_out = [crc32(speaker.encode()) % 2 == 1 for speaker in speech.speaker]
-    predictions = verifier.identify_clips(speech.path[is_held_out])["language"]
-    report(f"{name}, accented English", f"{np.mean(predictions == 'en'):.1%}", "90%")
-
-
-def report_open_set(what, verifier, clips, languages, subsets, target):
-    """Report the fractions of known clips kept and of other clips rejected, at two priors."""
-    for prior in 0.2, 0.3:
-        rates = []
-        for subset in subsets:
-            router = verifier.select_languages(subset, unknown_label="other")
-            table = router.set_params(unknown_prior=prior).identify_clips(clips)
-            is_rejected = table["language"] == "other"
-            is_known = np.isin(languages, subset)
-            rates.append([1 - is_rejected[is_known].mean(), is_rejected[~is_known].mean()])
-        figure = "{:.1%} kept, {:.1%} rejected".format(*np.mean(rates, axis=0))
-        report(f"{what}, unknown_prior={prior}", figure, target)
-
-
-def measure_selection(name, verifier):
-    paths, languages = read_test_clips()
-    # Disjoint sets of four, which cover all the languages but one.
-    subsets = np.random.default_rng(0).permutation(np.unique(languages))[:28].reshape(-1, 4)
-    report_open_set(f"{name}, select_languages", verifier, paths, languages, subsets, "95%, 92%")
-    calls, languages = simulate_calls(paths[::CALL_STRIDE]), languages[::CALL_STRIDE]
-    accuracy = np.mean(verifier.identify_clips(calls)["language"] == languages)
-    report(f"{name}, accuracy on calls", f"{accuracy:.1%}")
-    report_open_set(
-        f"{name}, select_languages on calls", verifier, calls, languages, subsets, "95%, 92%"
-    )
-
-
-def measure_cohort(name, verifier):
-    speech = read_speech_list("languages16")
-    is_known = np.isin(speech.language, ROUTER_LANGUAGES)
-    # The pretrained model was trained on later folds, and on Basque clips of common-voice43.
-    additional = read_speech_list("common-voice43")
-    is_test = (speech.fold < 2) & ~np.isin(
-        speech.speaker, additional.speaker[additional.language == "eu"]
-    )
-    train = np.flatnonzero(is_known & (speech.fold >= 2))[::3]
-    test = np.r_[np.flatnonzero(is_test & is_known), np.flatnonzero(is_test & ~is_known)[::4]]
-    embedding = verifier.estimator["embedding"]
-    router = make_verifier("whisper", unknown_label="other", memory=verifier.memory).set_params(
-        estimator__embedding__checkpoint=embedding.checkpoint,
-        estimator__embedding__revision=embedding.revision,
-    )
-    router.fit(speech.path[train], speech.language[train], speech.speaker[train])
-    clips, languages = speech.path[test], speech.language[test]
-    report_open_set(f"{name}, cohort", router, clips, languages, [ROUTER_LANGUAGES], "90%, 90%")
-
-
-def measure_peer(name, verifier):
-    paths, languages = (column[:: PEER_STRIDES[name]] for column in read_test_clips())
-    checkpoint = Checkpoint.resolve(verifier.estimator["embedding"].checkpoint)
-    tokens = json.loads(checkpoint.fetch_file("generation_config.json").read_bytes())["lang_to_id"]
-    candidates = [code for code in verifier.classes_ if f"<|{code}|>" in tokens]
-    size = checkpoint.name.removeprefix("openai/whisper-")
-    results = {
-        "Whisper's detection": load_transformers_detector(size, candidates)(paths) == languages,
-        "ours": verifier.identify_clips(paths)["language"] == languages,
-    }
-    is_known = np.isin(languages, candidates)
-    for system, is_correct in results.items():
+def measure_calibration(name, verifier, paths, languages):
+    for duration in 0.4, 1, 2:
+        table = verifier.identify_clips([load_excerpt(path, duration) for path in paths])
+        has_speech = table["error"] == ""
+        is_correct = (table["language"] == languages)[has_speech]
+        probabilities = table["probability"][has_speech]
+        is_confident = probabilities > 0.9
         report(
-            f"{name}, {system}: {len(paths)} clips, {is_known.sum()} in Whisper's languages",
-            f"{is_correct.mean():.1%}, {is_correct[is_known].mean():.1%}",
+            f"{name}, {len(is_correct)} excerpts of {duration} s: accuracy, mean probability",
+            f"{is_correct.mean():.1%}, {probabilities.mean():.2f}; "
+            f"{is_correct[is_confident].sum()} of {is_confident.sum()} above 0.9 are correct",
+            "within 0.05; 90%",
         )
+
+
+def measure_selection(name, verifier, paths, languages):
+    rates = []
+    for subset in np.random.default_rng(0).permutation(np.unique(languages))[:16].reshape(-1, 4):
+        router = verifier.select_languages(subset, unknown_label="other")
+        is_rejected, is_known = router.predict(paths) == "other", np.isin(languages, subset)
+        rates.append([1 - is_rejected[is_known].mean(), is_rejected[~is_known].mean()])
+    figure = "{:.1%} kept, {:.1%} rejected".format(*np.mean(rates, axis=0))
+    report(f"{name}, select_languages", figure, "95%, 92%")
+
+
+def measure_peer(name, verifier, paths, languages):
+    """Compare with the padded detection of the same checkpoint, among all of its 99 languages."""
+    table = get_language_table()
+    tokens = dict(zip(table["code"], table["whisper_code"], strict=True))
+    detect_languages = load_ctranslate2_detector(ENCODERS[name].checkpoint.partition("whisper-")[2])
+    expected = [f"<|{tokens[language]}|>" for language in languages]
+    peer_accuracy = np.mean(np.array(detect_languages(paths)) == expected)
+    accuracy = np.mean(verifier.identify_clips(paths)["language"] == languages)
+    figure = f"{accuracy:.1%} against {peer_accuracy:.1%}"
+    report(f"{name}, {len(paths)} clips, against Whisper's detection", figure, "half its errors")
+
+
+def measure_speed(names):
+    """Alternate the models and the peer on each 5 s clip, by CPU time on one thread."""
+    functions = {"Whisper small on CTranslate2 int8": load_ctranslate2_detector("small")}
+    functions |= {name: load_pretrained(name).predict for name in names}
+    paths = select_five_second_clips(read_speech_list("languages16"), 5)
+    times = np.zeros((len(paths), len(functions)))
+    with threadpool_limits(1):
+        for (row, path), (column, function) in product(
+            enumerate(paths), enumerate(functions.values())
+        ):
+            start = time.process_time()
+            function([path])
+            times[row, column] = time.process_time() - start
+    means = times[1:].mean(axis=0)  # the first clip loads the weights
+    for name, mean in zip(functions, means, strict=True):
+        report(f"{name}, per 5 s clip", f"{mean:.2f} s, {means[0] / mean:.1f}x")
 
 
 def main():
     sections = {
-        "accuracy": measure_accuracy,
-        "additional": measure_additional,
-        "accents": measure_accents,
+        "calibration": measure_calibration,
         "selection": measure_selection,
-        "cohort": measure_cohort,
         "peer": measure_peer,
     }
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("sections", nargs="*", choices=sections, help="default: all")
-    parser.add_argument("--name", choices=PRETRAINED_NAMES, help="default: each")
+    parser.add_argument("sections", nargs="*", choices=[*sections, "speed"], help="default: all")
+    parser.add_argument("--names", nargs="+", choices=ENCODERS, default=["base", "small"])
+    parser.add_argument("--stride", type=int, default=1, help="use every n-th clip")
     arguments = parser.parse_args()
+    requested = arguments.sections or [*sections, "speed"]
+    speech = read_speech_list("other-sources")
+    columns = speech.path[:: arguments.stride], speech.language[:: arguments.stride]
     with open_shared_cache() as memory:
-        for name in [arguments.name] if arguments.name else PRETRAINED_NAMES:
-            verifier = load_pretrained(name, memory=memory)
-            for section in arguments.sections or sections:
-                sections[section](name, verifier)
+        for name, section in product(arguments.names, sections):
+            if section in requested:
+                sections[section](name, load_pretrained(name, memory=memory), *columns)
+    if "speed" in requested:
+        measure_speed(arguments.names)
 
 
 if __name__ == "__main__":

@@ -6,27 +6,20 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.linear_model import RidgeClassifier
 from sklearn.model_selection import PredefinedSplit, cross_val_predict
 
-from fishervoice.classifiers import cross_fit, cross_fit_classifier
-
-
-def fit_ridge(X, y):
-    return RidgeClassifier().fit(X, y)
+from fishervoice.classifiers import cross_fit
 
 
 def test_scores_equal_those_of_scikit_learn(draw_vectors):
     data, folds = draw_vectors([10] * 3), np.arange(30) % 4
+
+    def fit_ridge(is_training):
+        model = RidgeClassifier().fit(data.X[is_training], data.y[is_training])
+        return lambda rows: model.decision_function(data.X[rows])
+
     expected = cross_val_predict(
         RidgeClassifier(), data.X, data.y, cv=PredefinedSplit(folds), method="decision_function"
     )
-    assert_allclose(cross_fit_classifier(fit_ridge, data.X, data.y, folds, np.arange(3)), expected)
-
-
-def test_a_class_without_trainable_rows_gets_nan(draw_vectors):
-    data, folds = draw_vectors([10] * 3), np.arange(30) % 2
-    scores = cross_fit_classifier(
-        fit_ridge, data.X, data.y, folds, np.arange(3), is_trainable=data.y != 1
-    )
-    assert_array_equal(np.isnan(scores), np.tile([False, True, False], (30, 1)))
+    assert_allclose(cross_fit(fit_ridge, folds)[0], expected)
 
 
 @pytest.mark.parametrize("n_jobs", [None, 2])

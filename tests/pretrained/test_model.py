@@ -30,12 +30,11 @@ def test_language_table_has_each_spelling():
     assert rows["kab"] == ("Kabyle", "kab", "")
 
 
-def test_population_priors_grow_with_the_fourth_root_of_speakers():
-    table, priors = fv.get_language_table(), compute_population_priors()
-    english, danish = np.searchsorted(table["code"], ["en", "da"])
-    ratio = table["speakers"][english] / table["speakers"][danish]
-    assert priors[english] / priors[danish] == pytest.approx(ratio**0.25)
-    assert priors.min() > 0
+def test_population_priors_favor_only_widely_spoken_languages():
+    priors = dict(zip(fv.get_language_names(), compute_population_priors(), strict=True))
+    assert priors["en"] / priors["cy"] == pytest.approx(12, abs=0.5)
+    assert priors["cy"] == priors["la"] == priors["nl"] < priors["de"]
+    assert sum(priors.values()) == pytest.approx(1)
 
 
 def test_a_language_that_one_source_lacks_keeps_the_other_sources_odds():

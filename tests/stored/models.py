@@ -10,6 +10,7 @@ This script needs only the installed package; a model whose extra is absent is s
 import argparse
 import json
 import warnings
+from copy import copy
 from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
@@ -89,11 +90,13 @@ def _fit_transcribed():
 
 
 def _load_small_pretrained():
-    """Return the model "base" with an encoder classifier of four languages and rank 1."""
+    """Return the model "base" with most of its encoder classifier zeroed, so that it compresses."""
     verifier = fv.load_pretrained("base", unknown_label="other")
     model = verifier.estimators_["estimator"]["classifier"].model_
     encoder, anchors = model["classifiers"]
-    encoder = encoder.select_classes(np.searchsorted(model["codes"], ["de", "en", "es", "fi"]))
+    encoder = copy(encoder)
+    is_kept = np.isin(model["codes"][encoder.classes_], ["de", "en", "es", "fi"])
+    encoder.means_ = np.where(is_kept[:, None], encoder.means_, 0)
     encoder.components_ = encoder.components_[:1]
     model["classifiers"] = [encoder, anchors]
     return verifier.select_languages(["de", "en", "es"], unknown_label="other")
@@ -179,7 +182,7 @@ def list_saved_models(root=HERE):
 
 def save_model(model, path):
     path.with_suffix(".json").write_text(json.dumps(predict_outputs(model)) + "\n")
-    joblib.dump(model, path)
+    joblib.dump(model, path, compress=3)
 
 
 def load_model(path):
