@@ -33,6 +33,7 @@ class CachingStage(Stage):
         self._fit_cache = self.memory, open_cache(self.memory)
 
     def close_cache(self) -> None:
+        """Stop using the cache until the next `fit`."""
         self.__dict__.pop("_fit_cache", None)
 
     def _get_cache(self) -> Cache | None:
