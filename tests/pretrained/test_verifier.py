@@ -120,9 +120,9 @@ class TestBase:
             assert np.mean(pretrained.identify_clips(paths)["language"] == "en") > minimum
 
     @needs_data
-    def test_a_short_span_is_not_confidently_wrong(self, pretrained):
+    def test_the_default_model_is_not_confidently_wrong_on_a_short_span(self):
         clip = fv.Clip(DATA / "speech/fleurs/de_de_00008.ogg", start=8.35, end=10.05)
-        table = pretrained.identify_clips([clip])
+        table = fv.load_pretrained().identify_clips([clip])
         assert table["language"][0] == "de" or table["probability"][0] < 0.7
 
     def test_segments_follow_a_change_of_language(self, pretrained, recordings):
