@@ -86,7 +86,7 @@ class LanguageModel(NamedTuple):
                 self.large_weights[0] * fused[rows],
                 self.large_weights[1] * (weights[0] * cosines)[rows],
             )
-        return np.asarray(fused)
+        return fused
 
     def match_languages(self, vectors: Array, codes: Array, labels: Array) -> Array:
         """Return the index of the language of each of `labels`, or -1 if the model lacks it.
@@ -96,7 +96,8 @@ class LanguageModel(NamedTuple):
         evidence = average_by_class(self.compute_log_likelihoods(vectors), codes)
         evidence[:, :-1] += _CODE_EVIDENCE * (labels.astype(str)[:, None] == self.codes)
         posteriors = softmax(evidence, axis=1)[:, :-1]
-        return np.where(posteriors.max(axis=1) > 0.5, posteriors.argmax(axis=1), -1)
+        matches: Array = np.where(posteriors.max(axis=1) > 0.5, posteriors.argmax(axis=1), -1)
+        return matches
 
     def append_languages(self, matches: Array) -> Self:
         """Return a model with more indices, for `learn_languages`, with their matches' tokens."""

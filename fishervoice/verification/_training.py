@@ -96,8 +96,8 @@ def _cross_fit_chains(
             for X, group in zip(inputs, groups, strict=False)
             if len(group)
         ]
-        scores: Array = np.block([[part[name] for name in chains] for part in parts])
-        return scores[np.concatenate(groups).argsort()]
+        scores = np.block([[part[name] for name in chains] for part in parts])
+        return np.asarray(scores[np.concatenate(groups).argsort()])
 
     def fit_fold(is_training: Array) -> Callable[[Array], Array]:
         rows = np.flatnonzero(is_training[origins])

@@ -1,4 +1,4 @@
-"""`find_label_issues` on the `whisper` recipe's embeddings, with 5% of the labels flipped."""
+"""`find_label_issues` on Whisper's embeddings, without a prior, with 5% of the labels flipped."""
 
 import numpy as np
 from sklearn.model_selection import PredefinedSplit, cross_val_score
@@ -12,7 +12,7 @@ def main():
     speech = {name: column[::2] for name, column in read_speech_list("languages16").items()}
     classes, codes = np.unique(speech["language"], return_inverse=True)
     with open_shared_cache() as memory:
-        model = make_pipeline("whisper", memory=memory)
+        model = make_pipeline("whisper", memory=memory).set_params(embedding__layers=(5, 8))
         vectors, classifier = model["embedding"].fit_transform(speech["path"]), model["classifier"]
     scores = cross_val_score(classifier, vectors, codes, cv=PredefinedSplit(speech["fold"]))
     report(
