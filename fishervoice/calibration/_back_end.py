@@ -154,7 +154,7 @@ class BackEnd(CalibrationStep):
         result.steps_ = [step for step in self.steps_ if step not in self.get_selections()]
         if not self.calibrated:
             means = np.zeros(len(columns))
-            means[np.isin(columns, old_indices[self.columns[0]])] = old_means
+            means[np.isin(columns, np.append(old_indices, -1)[self.columns[0]])] = old_means
             result.standardizations_ = {name: (means, std / score_scale)}
             result.steps_[0] = self.steps_[0].add_languages(n_languages, old_indices, columns)
         return result

@@ -53,8 +53,10 @@ class LogisticFusion(CalibrationStep):
         The present languages move to `old_indices`. The new ones get the shared weight alone.
         """
         result = copy(self)
-        result.columns, result.coef_ = [columns], np.zeros((1 + n_languages, n_languages))
-        result.coef_[np.ix_(np.r_[0, 1 + old_indices], old_indices)] = self.coef_
+        other_rows = 1 + n_languages + np.arange(np.sum(columns < 0))
+        result.columns = [columns]
+        result.coef_ = np.zeros((1 + n_languages + len(other_rows), n_languages))
+        result.coef_[np.ix_(np.r_[0, 1 + old_indices, other_rows], old_indices)] = self.coef_
         return result
 
     def _fit(self, scores: Array, trials: Trials) -> Array:

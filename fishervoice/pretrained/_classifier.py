@@ -134,6 +134,12 @@ class PretrainedClassifier(CosineClassifier):
         result._learn_classes(vectors, labels)
         return result
 
+    def adapt_covariance(self, X: Any, y: Any) -> Self:
+        """As in `CosineClassifier`. With a model, use `add_classes`, which includes this."""
+        if self.is_calibrated:
+            raise ValueError("With a prior, use add_classes, which also adapts the covariance.")
+        return super().adapt_covariance(X, y)
+
     def learn_classes(self, X: Any, y: Any) -> tuple[Self, float]:
         """As in `CosineClassifier`. With a model, this is `add_classes`, and the scale is 1."""
         return (self.add_classes(X, y), 1.0) if self.is_calibrated else super().learn_classes(X, y)

@@ -42,7 +42,8 @@ def find_label_issues(estimator: Any, X: Any, y: Any, *, groups: Any = None) -> 
     """
     is_verifier = isinstance(estimator, LanguageVerifier)
     verifier = clone(estimator) if is_verifier else LanguageVerifier(estimator)
-    codes, log_likelihoods = verifier._fit(X, y, groups)
+    _, annotations, log_likelihoods = verifier._fit(X, y, groups)
+    codes = annotations.codes[: len(log_likelihoods)]
     labels = verifier._make_rule().labels
     # Without a model, a label is fitted by the back end to the very clips that it is to check.
     models = verifier.estimators_.values()

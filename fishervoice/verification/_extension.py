@@ -33,7 +33,8 @@ def extend_languages(
     ((name, model),) = subsystems.items()
     *transformers, classifier = flatten_steps(model)
     if isinstance(data, ClipList):
-        data, origins = split_recordings(data, labels, min_clips)
+        detect_speech = unfreeze(transformers[0]).get_clip_function().detect_speech
+        data, origins = split_recordings(data, labels, min_clips, detect_speech=detect_speech)
         labels = labels[origins]
     vectors, origins = _transform_training_data(model, data, len(labels), scorer)
     extended, score_scale = classifier.learn_classes(vectors, labels[origins])

@@ -22,7 +22,9 @@ _SPEECH_REGIONS = SPEECH_DURATION._replace(
 )
 
 
-def split_recordings(clips: ClipList, labels: Array, min_clips: int) -> tuple[ClipList, Array]:
+def split_recordings(
+    clips: ClipList, labels: Array, min_clips: int, *, detect_speech: bool = True
+) -> tuple[ClipList, Array]:
     """Replace the clips of each label that has fewer than `min_clips` by windows of their speech.
 
     Returns the clips and each one's index in `clips`. Those indices are unchanged, because a
@@ -32,7 +34,8 @@ def split_recordings(clips: ClipList, labels: Array, min_clips: int) -> tuple[Cl
     rows = np.flatnonzero(counts[codes] < min_clips)
     variants, origins = list(clips.variants), list(range(len(clips)))
     # The buffer is keyed by index, so it must not hold the audio that a window replaces.
-    results = map_clips(replace(clips, buffer=None)[rows], [_SPEECH_REGIONS])
+    function = _SPEECH_REGIONS._replace(detect_speech=detect_speech)
+    results = map_clips(replace(clips, buffer=None)[rows], [function])
     for row, (regions,) in zip(rows.tolist(), results, strict=True):
         variant, windows = variants[row], select_windows(regions, _WINDOW_DURATION, _MAX_DURATION)
         if len(windows) == 1:

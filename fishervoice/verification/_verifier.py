@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import ClassifierMixin
-from sklearn.utils import check_consistent_length, check_random_state
+from sklearn.utils import _safe_indexing, check_consistent_length, check_random_state
 from sklearn.utils.validation import check_is_fitted
 
 from .._base import Array, check_integer, check_number, resolve_labels
@@ -17,7 +17,7 @@ from ..classifiers import is_calibrated
 from ..execution import Buffer, CachingStage, ClipList
 from ..pipeline import check_parameters, flatten_steps
 from ..segmentation import LanguageStream, Segment, find_segments
-from ._development import build_development_set, check_annotations
+from ._development import Annotations, build_development_set, check_annotations
 from ._extension import check_extensible, check_new_labels, extend_languages, extend_priors
 from ._identification import ClipIdentifier
 from ._input_validation import (
@@ -77,7 +77,7 @@ class LanguageVerifier(ClassifierMixin, CachingStage):
         The number of folds that give held-out scores.
     min_clips : int, default=2
         The clips of a language with fewer are cut into windows of speech. If it still has fewer,
-        it gets no model in the subsystems, and the back end learns it from the others' scores.
+        only a pretrained prior learns it; otherwise the back end does, from the others' scores.
     unknown_label : label, optional
         Makes the set open: `predict` gives this label for other languages and for clips without
         speech. Training clips with this label are examples of other languages.
@@ -256,7 +256,8 @@ class LanguageVerifier(ClassifierMixin, CachingStage):
         self : LanguageVerifier
             The fitted verifier.
         """
-        self._fit(X, y, groups, conditions, extra_scores)
+        data, annotations, _ = self._fit(X, y, groups, conditions, extra_scores)
+        self._learn_scarce_languages(data, annotations.languages)
         return self
 
     @property
@@ -662,8 +663,8 @@ class LanguageVerifier(ClassifierMixin, CachingStage):
 
     def _fit(
         self, X: Any, y: Any, groups: Any, conditions: Any = None, extra_scores: Any = None
-    ) -> tuple[Array, Array]:
-        """Run `fit`, and return the clips' class indices and held-out log-likelihoods."""
+    ) -> tuple[Any, Annotations, Array]:
+        """Cross-fit, and return the data, its annotations and the clips' held-out scores."""
         self.check_parameters()
         self._open_cache()
         subsystems = get_subsystems(self.estimator)
@@ -708,7 +709,8 @@ class LanguageVerifier(ClassifierMixin, CachingStage):
 
         inputs, trials = expand_inputs(input_groups, columns), development.trials
         self.back_end_ = self._make_back_end(inputs, columns, seed)
-        self.back_end_.set_params(calibrated=self._has_calibrated_scores(columns))
+        is_complete = all(len(model.classes_) == len(classes) for model in models.values())
+        self.back_end_.set_params(calibrated=is_complete and self._has_calibrated_scores())
         log_likelihoods = self.back_end_.fit_trials(scores, trials)
         self.partner_columns_ = {name: item.tolist() for name, item in extra_columns.items()}
         self.partner_headers_, self.partner_back_end_ = headers, None
@@ -718,7 +720,7 @@ class LanguageVerifier(ClassifierMixin, CachingStage):
             scores = {name: matrix[rows] for name, matrix in scores.items()} | extras
             self.partner_back_end_ = self._make_back_end(inputs, columns | extra_columns, seed)
             self.partner_back_end_.fit_trials(scores, trials.select_rows(rows))
-        return annotations.codes[:n_clips], log_likelihoods[:n_clips]
+        return data, annotations, log_likelihoods[:n_clips]
 
     def _make_back_end(
         self, inputs: list[list[str]], columns: dict[str, Array], seed: int
@@ -732,12 +734,26 @@ class LanguageVerifier(ClassifierMixin, CachingStage):
             random_state=seed,
         )
 
-    def _has_calibrated_scores(self, columns: dict[str, Array]) -> bool:
-        """Return whether the default back end gets only the log-likelihoods of all languages."""
-        (name, model), *others = self.estimators_.items()
+    def _has_calibrated_scores(self) -> bool:
+        """Return whether the default back end gets nothing but one calibrated subsystem."""
+        model, *others = self.estimators_.values()
         is_default = (self.fusion, self.calibration, self.tnorm) == ("logistic", "joint", False)
-        is_complete = columns[name].tolist() == [*range(len(self.classes_)), -1]
-        return is_default and is_complete and not others and is_calibrated(flatten_steps(model)[-1])
+        return is_default and not others and is_calibrated(flatten_steps(model)[-1])
+
+    def _learn_scarce_languages(self, data: Any, labels: Array) -> None:
+        """Add the languages with too few clips to hold out, which a prior can still learn."""
+        name, model = next(iter(self.estimators_.items()))
+        rows = np.flatnonzero(np.isin(labels, np.setdiff1d(self.classes_, model.classes_)))
+        if len(rows) and self._has_calibrated_scores() and not self.partner_columns_:
+            _, self.estimators_, self.back_end_ = extend_languages(
+                self.estimators_,
+                BackEnd.from_calibrated(name, len(model.classes_)),
+                model.classes_,
+                _safe_indexing(data, rows),
+                labels[rows],
+                min_clips=1,
+                scorer=self._make_scorer("Embedding") if isinstance(data, ClipList) else None,
+            )
 
     def _make_rule(self, priors: Any = None, candidates: Any = None) -> DecisionRule:
         check_is_fitted(self)

@@ -21,7 +21,7 @@ def select_clips(speech, languages, fold, count):
     return speech.path[rows], speech.language[rows]
 
 
-def main(train_count=5, test_count=15):
+def main(train_count=3, test_count=4):
     with open_shared_cache() as memory:
         models = {name: make_pipeline(name, memory=memory) for name in ("w2v-bert", "whisper")}
         models["fused"] = make_verifier(["whisper", "w2v-bert"], memory=memory)

@@ -104,6 +104,19 @@ def test_verifier_rejects_the_cohort_without_examples(open_verifier):
     assert open_verifier.predict(X).tolist() == ["de", "es", "xx", "other", "other"]
 
 
+def test_a_language_with_one_clip_is_learned_and_the_set_stays_open():
+    y = ["de", "es"] * 3 + ["fr"]
+    verifier = fv.LanguageVerifier(fv.PretrainedClassifier(), unknown_label="other")
+    verifier = verifier.fit(draw_embeddings(y), y).add_languages(draw_embeddings(["ja"]), ["ja"])
+    X = draw_embeddings(["de", "fr", "ja", "ru"], seed=1)
+    assert verifier.predict(X).tolist() == ["de", "fr", "ja", "other"]
+
+
+def test_covariance_is_adapted_only_with_the_means(bundled):
+    with pytest.raises(ValueError, match="use add_classes"):
+        bundled.adapt_covariance(draw_embeddings(["de"] * 2), ["de"] * 2)
+
+
 def test_added_language_leaves_the_cohort(open_verifier):
     extended = open_verifier.add_languages(draw_embeddings(["ja"]), ["japanese"])
     X = draw_embeddings(["de", "ja", "ru"], seed=1)

@@ -96,8 +96,9 @@ class TestBase:
 
     def test_a_song_is_scored_whole_without_speech_detection(self):
         chord = np.sin(np.outer(np.arange(16000), [0.1, 0.125, 0.15])).sum(axis=1)
-        table = fv.load_pretrained("base", detect_speech=False).identify_clips([(chord, 16000)])
-        assert table["speech_duration"][0] == 1
+        verifier = fv.load_pretrained("base", detect_speech=False)
+        table = verifier.add_languages([(chord, 16000)], ["song"]).identify_clips([(chord, 16000)])
+        assert (table["language"][0], table["speech_duration"][0]) == ("song", 1)
 
     def test_a_clone_of_a_router_keeps_what_the_model_knows(self, pretrained, recordings):
         clips, languages, _ = recordings
