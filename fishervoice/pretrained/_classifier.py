@@ -11,9 +11,8 @@ from sklearn.utils.multiclass import unique_labels
 from .._base import Array, check_choice, check_vectors, encode_labels, find_indices
 from ..classifiers import CosineClassifier
 from ._model import LanguageModel
-from ._weights import ENCODERS, N_TRAILING_FEATURES, load_model
+from ._weights import ENCODERS, count_features, load_model
 
-_N_TOKENS = 99
 _UNLISTED_FRACTION = 0.2  # of the other languages, those outside the cohort too
 
 
@@ -69,7 +68,7 @@ class PretrainedClassifier(CosineClassifier):
         classifier.classes_, classifier.indices_ = model.codes, np.arange(len(model.codes))
         classifier.model_ = model._asdict()
         classifier.is_cohort_ = np.zeros(len(model.codes), bool)
-        classifier.n_features_in_ = _count_features(name)
+        classifier.n_features_in_ = count_features(name)
         classifier.input_shape_ = (classifier.n_features_in_,)
         return classifier
 
@@ -96,7 +95,7 @@ class PretrainedClassifier(CosineClassifier):
         self.check_parameters()
         vectors = check_vectors(self, X, reset=True)
         classes, codes = encode_labels(vectors, y)
-        name = {_count_features(name): name for name in ENCODERS}.get(vectors.shape[1])
+        name = {count_features(name): name for name in ENCODERS}.get(vectors.shape[1])
         if self.prior not in ("auto", None, name):
             raise ValueError(
                 f"prior={self.prior!r} takes the vectors of a PretrainedEmbedding with that "
@@ -207,9 +206,3 @@ class PretrainedClassifier(CosineClassifier):
     def check_parameters(self) -> None:
         check_choice("prior", self.prior, ("auto", *ENCODERS, None))
         super().check_parameters()
-
-
-def _count_features(name: str) -> int:
-    if name == "large":
-        return ENCODERS[name].n_features + _count_features("small")
-    return ENCODERS[name].n_features + _N_TOKENS + N_TRAILING_FEATURES

@@ -18,7 +18,7 @@ from ..neural import (
     read_config,
     read_encoder_bias,
 )
-from ._weights import ENCODERS, load_model, read_arrays, read_scale
+from ._weights import ENCODERS, count_features, load_model, read_arrays, read_scale
 
 # The large encoder changes almost no answer of which the small model is this certain.
 SETTLED_PROBABILITY = 0.8
@@ -94,7 +94,7 @@ class PretrainedEmbedding(WhisperEmbedding):
         self.model_name_, self.large_revision_ = None if name == "large" else name, None
         if self.model_name_ is not None:
             self.layers_, self.decoder_ = ENCODERS[self.model_name_].layers, True
-            n_features = -load_model(self.model_name_).spans.min()
+            n_features = count_features(self.model_name_)
             scale = read_scale(self.model_name_)
             self.scale_ = np.pad(scale, (0, n_features - len(scale)), constant_values=1)
         if self.large_checkpoint is not None:

@@ -21,6 +21,7 @@ COMPRESSION_EXPONENT = 0.5
 QUANTIZATION_STEP = np.float32(0.01)  # in units of a feature's noise std
 WEIGHTS_DIRECTORY = Path(__file__).with_name("weights")
 ANCHOR_KEYS = "classes", "center", "means", "mean_errors", "components", "noise_variance"
+_N_TOKENS = 99
 N_TRAILING_FEATURES = 2  # after the language logits: the logit of no speech, and the duration
 
 
@@ -51,12 +52,20 @@ ENCODERS = {
 }
 
 
+def count_features(name: str) -> int:
+    """Return the length of the embeddings that the model `name` takes."""
+    if name == "large":
+        return ENCODERS[name].n_features + count_features("small")
+    return ENCODERS[name].n_features + _N_TOKENS + N_TRAILING_FEATURES
+
+
 def read_arrays(stem: str, *keys: str) -> dict[str, Array]:
     """Return the arrays called `keys`, or all, of a bundled file."""
     with np.load(WEIGHTS_DIRECTORY / f"{stem}.npz") as arrays:
         return {key: arrays[key] for key in keys or arrays}
 
 
+@cache
 def read_scale(name: str) -> Array:
     """Return the divisor of each activation that gives it a noise variance of 1, if compressed."""
     scale: Array = read_arrays(f"{name}-encoder", "noise_std")["noise_std"]

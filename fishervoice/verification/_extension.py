@@ -106,9 +106,12 @@ def _transform_training_data(
             )
         data, origins = add_variants(model, data)
         if not overrides_transform(transformers[0]):
-            _, cache, n_jobs, description, _ = scorer
             data = apply_function(
-                data, function, cache=cache, n_jobs=n_jobs, description=description
+                data,
+                function,
+                cache=scorer.cache,
+                n_jobs=scorer.n_jobs,
+                description=scorer.description,
             )
             del transformers[0]
     for transformer in transformers:

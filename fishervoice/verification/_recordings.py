@@ -33,8 +33,8 @@ def split_recordings(
     _, codes, counts = np.unique(labels, return_inverse=True, return_counts=True)
     rows = np.flatnonzero(counts[codes] < min_clips)
     variants, origins = list(clips.variants), list(range(len(clips)))
-    # The buffer is keyed by index, so it must not hold the audio that a window replaces.
     function = _SPEECH_REGIONS._replace(detect_speech=detect_speech)
+    # The buffer is keyed by index, so it must not hold the audio that a window replaces.
     results = map_clips(replace(clips, buffer=None)[rows], [function])
     for row, (regions,) in zip(rows.tolist(), results, strict=True):
         variant, windows = variants[row], select_windows(regions, _WINDOW_DURATION, _MAX_DURATION)
