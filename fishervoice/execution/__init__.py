@@ -5,7 +5,7 @@ from ._cache import Cache, open_cache
 from ._clip_list import ClipList, ErrorPolicy, annotate_clip_errors, check_clips, wrap_speech
 from ._executor import apply_function, map_clips
 from ._frames import Frames, get_origins, map_frames
-from ._function import ClipFunction, stack_results
+from ._function import ClipFunction, Speech, stack_results
 from ._inspect import SPEECH_DURATION, find_unusable, load
 from ._stage import CachingStage, ClipStage, FrameStage, overrides_transform
 from ._windows import ReducedClip, WindowReducer, select_windows
@@ -22,6 +22,7 @@ __all__ = [
     "FrameStage",
     "Frames",
     "ReducedClip",
+    "Speech",
     "WindowReducer",
     "annotate_clip_errors",
     "apply_function",

@@ -62,6 +62,33 @@ def open_cache(memory: Any) -> Cache | None:
     return Cache(Path(memory.folder).expanduser().absolute(), memory.max_gigabytes)
 
 
+class CacheEntry:
+    """The entry of `cache` with the key ``get_key()``. Without a cache, nothing is hashed."""
+
+    def __init__(self, cache: Cache | None, get_key: Callable[[], str]) -> None:
+        self._cache = cache
+        if cache is not None:
+            name = compute_digest(_compute_code_digest(), get_key())
+            self._path = Path(cache.folder, "fishervoice-cache", f"{name}.npy")
+
+    def read(self) -> Array | None:
+        """Return the stored array, or None if it is absent or damaged."""
+        return None if self._cache is None else _read_entry(self._path)
+
+    def write(self, array: Array, max_bytes: float = math.inf) -> Array:
+        """Store `array` unless it is too large, and return it."""
+        if (cache := self._cache) is None:
+            return array
+        if array.nbytes < min(max_bytes, (limit := cache.max_gigabytes * 1e9) / 2):
+            with suppress(OSError):  # a full, read-only or deleted directory
+                size = _write_entry(self._path, array)
+                _remaining_bytes[cache] = _remaining_bytes.get(cache, 0) - size
+                if _remaining_bytes[cache] < 0:
+                    _remaining_bytes[cache] = _EVICTION_INTERVAL * limit
+                    _evict_entries(self._path.parent, (1 - 2 * _EVICTION_INTERVAL) * limit)
+        return array
+
+
 def fetch_cached(
     cache: Cache | None,
     get_key: Callable[[], str],
@@ -69,21 +96,9 @@ def fetch_cached(
     *,
     max_bytes: float = math.inf,
 ) -> Array:
-    """Return ``compute()``, from `cache` if it has ``get_key()``. Without a cache, hash nothing."""
-    if cache is None:
-        return compute()
-    name = compute_digest(_compute_code_digest(), get_key())
-    path = Path(cache.folder, "fishervoice-cache", f"{name}.npy")
-    if (result := _read_entry(path)) is not None:
-        return result
-    result, limit = compute(), cache.max_gigabytes * 1e9
-    if result.nbytes < min(max_bytes, limit / 2):
-        with suppress(OSError):  # a full, read-only or deleted directory
-            _remaining_bytes[cache] = _remaining_bytes.get(cache, 0) - _write_entry(path, result)
-            if _remaining_bytes[cache] < 0:
-                _remaining_bytes[cache] = _EVICTION_INTERVAL * limit
-                _evict_entries(path.parent, (1 - 2 * _EVICTION_INTERVAL) * limit)
-    return result
+    """Return ``compute()``, from `cache` if it has ``get_key()``."""
+    entry = CacheEntry(cache, get_key)
+    return entry.write(compute(), max_bytes) if (array := entry.read()) is None else array
 
 
 @cache

@@ -9,6 +9,8 @@ from .._base import Array
 from ._buffer import Buffer
 from ._parallel import WorkerKind
 
+type Speech = tuple[Array, float, Array]  # samples, sample rate and speech regions
+
 
 class ClipFunction(NamedTuple):
     """A computation on one clip. Its callables must be picklable and must not modify their input.
@@ -25,10 +27,12 @@ class ClipFunction(NamedTuple):
         If False, the one speech region is the whole clip.
     reads_samples : bool
         If False, `transform` depends only on the speech regions, and may get no samples.
+    transform_batch : callable or None
+        Returns `transform` of each tuple in a list, and is faster than a loop for short clips.
     postprocess : callable or None
         Applied to each result of `transform`, in the worker.
     postprocess_batch : callable or None
-        Applied to a list of such results, for work that is vectorised over clips.
+        Applied to a list of such results, for work that is vectorized over clips.
     buffer : Buffer or None
         Holds results of `transform` for later passes.
     workers : {"threads", "processes", "auto"}
@@ -42,6 +46,7 @@ class ClipFunction(NamedTuple):
     get_key: Callable[[], str]
     detect_speech: bool = True
     reads_samples: bool = True
+    transform_batch: Callable[[list[Speech]], Iterable[Array]] | None = None
     postprocess: Callable[[Array], Any] | None = None
     postprocess_batch: Callable[[list[Any]], list[Any]] | None = None
     buffer: Buffer | None = None

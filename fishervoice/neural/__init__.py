@@ -4,7 +4,7 @@ from ._checkpoint import Checkpoint as Checkpoint
 from ._ctc import CTCDecoder as CTCDecoder, decode_ctc as decode_ctc
 from ._embedding import Embedder as Embedder
 from ._transformers import TransformersEmbedding
-from ._windows import SAMPLE_RATE as SAMPLE_RATE, Speech as Speech
+from ._windows import SAMPLE_RATE as SAMPLE_RATE
 from .whisper import (
     WhisperEmbedding,
     embed_speech as embed_speech,

@@ -9,9 +9,9 @@ from sklearn.utils.validation import check_is_fitted
 
 from .._base import Array, StrPath, check_choice, check_integer, compute_digest
 from ..audio import resample
-from ..execution import ClipFunction, ClipStage, check_clips
+from ..execution import ClipFunction, ClipStage, Speech, check_clips
 from ._checkpoint import Checkpoint
-from ._windows import SAMPLE_RATE, Speech
+from ._windows import SAMPLE_RATE
 
 type Embedder = partial[Array]
 
@@ -122,6 +122,7 @@ class NeuralEmbedding(ClipStage):
             self.analysis_rate_,
             partial(compute_digest, embed.func.__name__, embed.args),
             detect_speech=self.detect_speech,
+            transform_batch=embed,
             postprocess=partial(_apply_scale, self.scale_),
             stack=True,
         )

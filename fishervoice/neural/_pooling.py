@@ -7,7 +7,8 @@ import numpy as np
 
 from .._base import Array
 from ..audio import HOP_DURATION
-from ._windows import MAX_WINDOW_HOPS, Speech, Window, iterate_windows
+from ..execution import Speech
+from ._windows import MAX_WINDOW_HOPS, Window, iterate_windows
 
 
 def pool_windows(

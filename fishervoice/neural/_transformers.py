@@ -8,10 +8,11 @@ import numpy as np
 
 from .._base import Array, StrPath
 from ..audio import resample
+from ..execution import Speech
 from ._checkpoint import Checkpoint, import_torch_extra, limit_worker_threads
 from ._embedding import Embedder, NeuralEmbedding, choose_layers
 from ._pooling import pool_windows
-from ._windows import SAMPLE_RATE, Speech, Window
+from ._windows import SAMPLE_RATE, Window
 
 _MIN_INPUT_DURATION = 0.1  # longer than the receptive field of one frame
 

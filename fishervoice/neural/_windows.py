@@ -15,14 +15,12 @@ MAX_WINDOW_HOPS = 1500
 _CONTEXT_HOPS = 25  # encoded on each side of a speech region, but not averaged
 _TARGET_RMS = 0.18  # of the loud hops, as in an ordinary recording
 
-type Speech = tuple[Array, int, Array]  # samples, sample rate and speech regions
-
 
 class Window(NamedTuple):
     """A window's `samples`, and whether each of its 10 ms hops `is_speech`."""
 
     samples: Array
-    sample_rate: int
+    sample_rate: float
     is_speech: Array
 
     def count_speech_hops(self, frame_starts: Array) -> Array:
@@ -30,7 +28,7 @@ class Window(NamedTuple):
         return np.add.reduceat(self.is_speech, frame_starts, dtype=np.float32)
 
 
-def iterate_windows(samples: Array, sample_rate: int, speech_regions: Array) -> Iterator[Window]:
+def iterate_windows(samples: Array, sample_rate: float, speech_regions: Array) -> Iterator[Window]:
     """Yield the speech with its context, at one level, in windows of equal length."""
     hop_size = round(HOP_DURATION * sample_rate)
     hops = samples[: len(samples) // hop_size * hop_size].reshape(-1, hop_size)

@@ -8,11 +8,11 @@ import numpy as np
 from scipy.special import softmax
 
 from .._base import Array, StrPath
+from ..execution import Speech
 from ..neural import (
     SAMPLE_RATE,
     Checkpoint,
     Embedder,
-    Speech,
     WhisperEmbedding,
     embed_speech,
     read_config,

@@ -107,9 +107,8 @@ def _transform_training_data(
         data, origins = add_variants(model, data)
         if not overrides_transform(transformers[0]):
             data = apply_function(
-                data,
+                data.with_cache(scorer.cache),
                 function,
-                cache=scorer.cache,
                 n_jobs=scorer.n_jobs,
                 description=scorer.description,
             )

@@ -88,11 +88,10 @@ class ClipScorer(NamedTuple):
         elif windows is not None:
             windows = windows._replace(reduce=partial(_reduce_scores, branches, windows.reduce))
         results = map_clips(
-            clips,
+            clips.with_cache(self.cache),
             [*functions, SPEECH_DURATION._replace(detect_speech=detect_speech)],
             windows=windows,
             on_error=on_error,
-            cache=self.cache,
             n_jobs=self.n_jobs,
             description=self.description,
         )

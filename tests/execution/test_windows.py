@@ -2,7 +2,7 @@
 
 import tracemalloc
 from functools import partial
-from itertools import islice
+from itertools import islice, starmap
 from unittest import mock
 
 import numpy as np
@@ -45,8 +45,8 @@ REGIONS = ClipFunction(get_regions, RATE, partial(str, "regions"))
 EXCERPT = WindowReducer(list, 3, 6)
 
 
-def compute_row(clip, functions, **options):
-    (row,) = map_clips(check_clips([clip]), functions, **options)
+def compute_row(clip, functions, cache=None, **options):
+    (row,) = map_clips(check_clips([clip]).with_cache(cache), functions, **options)
     return row
 
 
@@ -194,10 +194,11 @@ def check_length(samples, *_):
     "step",
     [
         {"transform": check_length},
+        {"transform": check_length, "transform_batch": lambda rows: starmap(check_length, rows)},
         {"postprocess": check_length},
         {"postprocess_batch": lambda rows: list(map(check_length, rows))},
     ],
-    ids=lambda step: next(iter(step)),
+    ids=lambda step: list(step)[-1],
 )
 def test_a_memory_error_loses_only_its_clip(recording, step, n_jobs):
     speech = load_speech()

@@ -12,7 +12,7 @@ from .._windows import SAMPLE_RATE
 _FFT_SIZE = 400
 
 
-def compute_log_mel(samples: Array, sample_rate: int, n_bands: int) -> Array:
+def compute_log_mel(samples: Array, sample_rate: float, n_bands: int) -> Array:
     """Return Whisper's input as float32 of shape (n_hops, n_bands).
 
     The window lasts 25 ms at any `sample_rate`, so the bins are those of 16 kHz without resampling.

@@ -7,10 +7,11 @@ from typing import Any
 import numpy as np
 
 from ..._base import Array
+from ...execution import Speech
 from .._checkpoint import Checkpoint, limit_worker_threads
 from .._pooling import pool_windows
 from .._weights import open_weights
-from .._windows import Speech, Window
+from .._windows import Window
 from ._decoder import WhisperDecoder
 from ._encoder import WhisperEncoder
 from ._mel import compute_log_mel
