@@ -18,7 +18,7 @@ _MIN_TRIALS = 10
 
 
 class AnchorFusion(CalibrationStep):
-    """Fuse all scores with one linear SVM a language: the mean of ten, each on 90% of the speakers.
+    """Fuse all scores with one linear SVM per language: the mean of ten, each on 90% of speakers.
 
     Parameters
     ----------

@@ -11,7 +11,7 @@ COHORT_KEY = "/cohort"
 
 
 class CohortCalibration(Stage):
-    """Append the log-likelihood of an unknown language, from the known ones' lead over a cohort.
+    """Append the log-likelihood of an unknown language, from the margin over a cohort.
 
     The scores hold, side by side, the known languages' log-likelihoods, the cosines of the cohort's
     classes, and the known languages' cosines in the same space. Only saved models have this
@@ -22,7 +22,7 @@ class CohortCalibration(Stage):
     matches_ : ndarray of int of shape (n_languages,)
         Each language's cohort class, or -1.
     coef_ : ndarray of shape (3,)
-        Maps the lead and the duration basis to the LLR of a known language.
+        Maps the margin and the duration basis to the LLR of a known language.
     max_duration_ : float
         The duration in seconds past which the mapping stays constant.
     """

@@ -19,7 +19,7 @@ def balance_weights(codes: Array, weights: Array) -> Array:
 def compute_logits(
     blocks: Array, basis: Array, covariates: Array, scales: Array, matrix: Array
 ) -> Array:
-    """Return ``Σ_b (basis @ scales)[b] · blocks[b] + covariates @ matrix``, one row a trial."""
+    """Return ``Σ_b (basis @ scales)[b] · blocks[b] + covariates @ matrix``, one row per trial."""
     result: Array = ((basis @ scales)[:, None] @ blocks)[:, 0] + covariates @ matrix
     return result
 

@@ -9,13 +9,13 @@ from .._base import Array
 from ._logistic import balance_weights, fit_binary_logistic
 from ._step import CalibrationStep, Trials, compute_duration_basis, find_max_duration
 
-# In nats, times the closed-set error rate. Without it, a weak system rejects a third of the known
-# languages' clips, and its accuracy on them falls by up to 10 points.
+# In nats, times the closed-set error rate. A weak system cannot tell unknown languages from its
+# own errors, and would otherwise reject many clips of known languages.
 _REJECTION_MARGIN = 1.5
 
 
 class OpenSetCalibration(CalibrationStep):
-    """Append the log-likelihood of an unknown language, from how clearly a known one leads.
+    """Append the log-likelihood of an unknown language, from the best known one's margin.
 
     It is calibrated on trials of other languages. Without any, each known language in turn stands
     in for one, with its own column removed. A system with many errors gets a margin against

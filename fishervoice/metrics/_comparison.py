@@ -23,7 +23,7 @@ def compare_systems(
     """Return the differences in accuracy, Cavg and Cllr between two systems, with 95% intervals.
 
     A paired bootstrap draws whole speakers with replacement, the same for both systems. With
-    ``n`` speakers, ``m`` of them a language on average, and ``s`` the standard deviation of the
+    ``n`` speakers, ``m`` per language on average, and ``s`` the standard deviation of the
     resampled differences, the interval is::
 
         difference ± t(0.975, n (m - 1) / m) s sqrt(m / (m - 1))

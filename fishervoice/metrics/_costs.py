@@ -81,7 +81,7 @@ def cavg_by_pair(y_true: ArrayLike, llr: ArrayLike, labels: ArrayLike | None = N
     Parameters
     ----------
     y_true, llr, labels
-        As for :func:`cavg`, with a column a language. Out-of-set clips belong to no pair.
+        As for :func:`cavg`, with one column per language. Out-of-set clips belong to no pair.
 
     Returns
     -------
@@ -182,7 +182,7 @@ def min_cllr(
 def multiclass_cllr(
     y_true: ArrayLike, log_likelihoods: ArrayLike, labels: ArrayLike | None = None
 ) -> float:
-    """Return the mean of ``-log2 softmax(log_likelihoods)[true]``, with equal weight a language.
+    """Return the mean of ``-log2 softmax(log_likelihoods)[true]``, with languages weighted equally.
 
     Parameters
     ----------

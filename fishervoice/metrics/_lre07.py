@@ -47,7 +47,7 @@ def write_lre07(
     target_file, nontarget_file : path
         The output files, in UTF-8.
     y_true, llr, labels
-        As for :func:`cavg`, with a column a language. Out-of-set clips make it an open set.
+        As for :func:`cavg`, with one column per language. Out-of-set clips make it an open set.
         Labels must differ by more than case, which the script ignores.
     segments : array-like of shape (n_clips,), optional
         A unique name for each clip. By default, its row index.

@@ -109,7 +109,7 @@ def evaluation_report(
     Parameters
     ----------
     y_true, llr, labels, out_of_set_prior
-        As for :func:`cavg`, with a column a language.
+        As for :func:`cavg`, with one column per language.
     groups : array-like of shape (n_clips,), optional
         Each clip's speaker. Without them, each clip is taken to have its own.
     durations : array-like of shape (n_clips,), optional

@@ -32,7 +32,7 @@ class NMFVoice(TransformerMixin, Stage):
         quarter of whichever is smaller, up to 400.
     solver : {"admm", "multiplicative"}, default="admm"
         ``"multiplicative"`` is the paper's: its updates, started from the `R` most distant
-        dimensions. ``"admm"`` gets a lower error in a fraction of the time. Both are deterministic.
+        dimensions. ``"admm"`` fits as well in a fraction of the time. Both are deterministic.
     n_iter : int, optional
         The fixed number of updates of both factors. By default 10 for ``"admm"`` and 200 for
         ``"multiplicative"``.
