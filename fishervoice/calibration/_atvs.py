@@ -44,7 +44,7 @@ class AnchorFusion(CalibrationStep):
         check_is_fitted(self)
         return self._standardize_scores(scores @ self.coef_[:, :-1].T + self.coef_[:, -1])
 
-    def _fit(self, scores: Array, trials: Trials) -> Array:
+    def fit_trials(self, scores: Array, trials: Trials) -> Array:
         rng = np.random.default_rng(self.random_state)
         folds = assign_folds(trials.speakers, trials.codes, 10, rng)
         models = np.full((10, trials.codes.max() + 1, scores.shape[1] + 1), np.nan)
@@ -95,7 +95,7 @@ class DetectorCalibration(CalibrationStep):
         log_posteriors: Array = log_expit(llr - np.log(scores.shape[1] - 1))
         return log_posteriors
 
-    def _fit(self, scores: Array, trials: Trials) -> Array:
+    def fit_trials(self, scores: Array, trials: Trials) -> Array:
         rng = np.random.default_rng(self.random_state)
         folds = assign_folds(trials.speakers, trials.codes, 5, rng)
         weights = balance_weights(trials.codes, trials.weights) * trials.weights.sum()

@@ -89,10 +89,6 @@ class BackEnd(CalibrationStep):
         back_end.steps_, back_end.min_duration_ = [ScaleCalibration.from_identity()], 0.0
         return back_end
 
-    def fit_trials(self, scores: Mapping[str, Array], trials: Trials) -> Array:
-        """Run `fit` on weighted `trials`, and return their log-likelihoods as `transform` does."""
-        return self._fit(scores, trials)
-
     def transform(
         self, scores: Mapping[str, Array], durations: Array, *, select: bool = True
     ) -> Array:
@@ -159,13 +155,14 @@ class BackEnd(CalibrationStep):
             result.steps_[0] = self.steps_[0].add_languages(n_languages, old_indices, columns)
         return result
 
-    def _fit(self, scores: Mapping[str, Array], trials: Trials) -> Array:
+    def fit_trials(self, scores: Mapping[str, Array], trials: Trials) -> Array:
+        """Fit on weighted `trials`, and return their log-likelihoods as `transform` does."""
         self.check_parameters()
         self.min_duration_ = 0.0 if self.calibrated else float(trials.durations.min())
         if self.calibrated:
             self.standardizations_ = dict.fromkeys(scores, (np.zeros(1), 1.0))
             self.steps_ = [step := ScaleCalibration()]
-            return step._fit(self._join_inputs(scores), trials)
+            return step.fit_trials(self._join_inputs(scores), trials)
         is_known = trials.codes >= 0
         known = trials.select_rows(is_known)
         self.standardizations_ = {
@@ -177,9 +174,9 @@ class BackEnd(CalibrationStep):
         self.steps_ = self._make_steps(int(trials.codes.max()) + 1)
         matrix = self._join_inputs(scores)[is_known]
         for step in self.steps_:
-            matrix = step._fit(matrix, known)
+            matrix = step.fit_trials(matrix, known)
         open_set = OpenSetCalibration()
-        result = open_set._fit(self.transform(scores, trials.durations), trials)
+        result = open_set.fit_trials(self.transform(scores, trials.durations), trials)
         self.steps_.append(open_set)
         return result
 

@@ -59,7 +59,7 @@ class LogisticFusion(CalibrationStep):
         result.coef_[np.ix_(np.r_[0, 1 + old_indices, other_rows], old_indices)] = self.coef_
         return result
 
-    def _fit(self, scores: Array, trials: Trials) -> Array:
+    def fit_trials(self, scores: Array, trials: Trials) -> Array:
         n_languages = int(trials.codes.max()) + 1
         self.max_duration_ = find_max_duration(trials)
         blocks, basis, covariates = self._compute_terms(scores, trials.durations, n_languages)

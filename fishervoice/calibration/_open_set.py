@@ -43,7 +43,7 @@ class OpenSetCalibration(CalibrationStep):
         known = scores.mean(axis=1) + _compute_contrast(scores)
         return np.column_stack([scores, known - _compute_known_llr(scores, basis, self.coef_)])
 
-    def _fit(self, scores: Array, trials: Trials) -> Array:
+    def fit_trials(self, scores: Array, trials: Trials) -> Array:
         self.max_duration_ = find_max_duration(trials)
         basis = compute_duration_basis(trials.durations, self.max_duration_)
         is_known = trials.codes >= 0

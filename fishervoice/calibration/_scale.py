@@ -44,7 +44,7 @@ class ScaleCalibration(CalibrationStep):
         basis = compute_duration_basis(durations, self.max_duration_)
         return _rescale_scores(scores, basis @ self.scales_, self.offset_)
 
-    def _fit(self, scores: Array, trials: Trials) -> Array:
+    def fit_trials(self, scores: Array, trials: Trials) -> Array:
         self.max_duration_ = find_max_duration(trials)
         basis = compute_duration_basis(trials.durations, self.max_duration_)
         is_known = trials.codes >= 0

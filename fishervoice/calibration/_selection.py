@@ -34,7 +34,7 @@ class LanguageSelection(CalibrationStep):
         unknown = logsumexp(scores, axis=1, b=self.weights)
         return np.column_stack([scores[:, self.indices], unknown])
 
-    def _fit(self, scores: Array, trials: Trials) -> Array:
+    def fit_trials(self, scores: Array, trials: Trials) -> Array:
         return self.transform(scores, trials.durations)
 
     def __sklearn_tags__(self) -> Any:

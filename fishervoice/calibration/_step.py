@@ -49,11 +49,11 @@ class CalibrationStep(Stage):
         check_consistent_length(y, durations, groups)
         speakers = np.arange(len(y)) if groups is None else groups
         columns = y, durations, speakers, np.ones(len(y))
-        self._fit(scores, Trials(*map(np.asarray, columns)))
+        self.fit_trials(scores, Trials(*map(np.asarray, columns)))
         return self
 
-    def _fit(self, scores: Any, trials: Trials) -> Array:
-        """Fit, and return the scores that the next step is trained on."""
+    def fit_trials(self, scores: Any, trials: Trials) -> Array:
+        """Fit on weighted `trials`, and return the scores that the next step is trained on."""
         raise NotImplementedError
 
 
