@@ -101,7 +101,7 @@ def test_only_a_system_s_own_paper_is_published(build):
     ("call", "message"),
     [
         (lambda: make_pipeline("Fishervoice"), "one of 'fishervoice', .*'w2v-bert'; got"),
-        (lambda: make_pipeline("atvs2"), "atvs2"),
+        (lambda: make_pipeline("atvs2"), r"use make_verifier\('atvs2'\)"),
         (lambda: make_pipeline(fv.MFCCFeaturizer()), "SpeechPipeline"),
         (lambda: make_pipeline([("mfcc", fv.MFCCFeaturizer())]), "SpeechPipeline"),
         (lambda: make_verifier(["ivector", "nmf"]), "got system='nmf'"),

@@ -32,7 +32,7 @@ from ._read import (
 )
 from ._regions import (
     crop_regions as crop_regions,
-    extract_regions as extract_regions,
+    extract_regions,
     get_full_region as get_full_region,
     sum_durations as sum_durations,
 )
@@ -42,4 +42,4 @@ from ._source import Samples as Samples, Source as Source
 # These three are documented here, but run on the executor, which imports this package.
 lazy from ..execution import Frames, find_unusable, load
 
-__all__ = ["Clip", "Frames", "find_unusable", "load"]
+__all__ = ["Clip", "Frames", "extract_regions", "find_unusable", "load"]

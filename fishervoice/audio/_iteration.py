@@ -98,6 +98,8 @@ def iterate_clips(X: Any) -> Iterator[Any]:
         X = np.asarray(X)[:, 0]
     if hasattr(X, "columns") or hasattr(X, "column_names") or isinstance(X, Set):
         raise ValueError(f"Expected a list or one column of clips; got a {type(X).__name__}.")
+    if hasattr(X, "clips"):
+        raise ValueError(f"Expected a list of clips; got a {type(X).__name__}. Pass its `clips`.")
     if _is_single_clip(X):
         raise ValueError(
             f"Expected a list of clips; got a single {type(X).__name__}. Wrap it: [clip]."

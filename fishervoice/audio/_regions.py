@@ -16,7 +16,27 @@ def sum_durations(regions: Array) -> float:
 
 
 def extract_regions(samples: Array, rate: float, regions: Array) -> Array:
-    """Return the samples in one or more `regions`, concatenated; a view if there is one."""
+    """Return the samples in one or more `regions`, concatenated.
+
+    Parameters
+    ----------
+    samples : ndarray of shape (n_samples,)
+        The waveform.
+    rate : float
+        Its sample rate, in Hz.
+    regions : ndarray of shape (n_regions, 2)
+        The start and end of each span, in seconds.
+
+    Returns
+    -------
+    speech : ndarray of shape (n_selected,)
+        A view of `samples` if there is one region.
+
+    Examples
+    --------
+    >>> extract_regions(np.arange(8), 2, np.array([[0, 1], [3, 4]])).tolist()
+    [0, 1, 6, 7]
+    """
     parts = [samples[start:end] for start, end in np.rint(regions * rate).astype(int).tolist()]
     return parts[0] if len(parts) == 1 else np.concatenate(parts)
 

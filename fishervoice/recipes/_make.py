@@ -9,6 +9,7 @@ from ..verification import LanguageVerifier, get_subsystems
 from ._fusions import build_atvs_fusion
 from ._pipelines import PIPELINE_BUILDERS
 
+_ATVS_SYSTEMS = "atvs1", "atvs2", "atvs3", "atvs4"
 _EXECUTION_DEFAULTS = {
     "sample_rate": None,
     "memory": None,
@@ -88,6 +89,8 @@ def make_pipeline(
             "make_pipeline takes the name of a recipe. To chain your own stages, use "
             'SpeechPipeline([("mfcc", MFCCFeaturizer()), ...]).'
         )
+    if system in _ATVS_SYSTEMS:
+        raise ValueError(f"system={system!r} includes a back end: use make_verifier({system!r}).")
     check_choice("system", system, PIPELINE_BUILDERS)
     published = published or None
     check_choice("published", published, PIPELINE_BUILDERS[system])
@@ -160,7 +163,7 @@ def make_verifier(
     elif tokenizers is not None:
         raise ValueError(f"The recipe {system!r} has no option tokenizers.")
     elif isinstance(system, str):
-        check_choice("system", system, [*PIPELINE_BUILDERS, "atvs1", "atvs2", "atvs3", "atvs4"])
+        check_choice("system", system, [*PIPELINE_BUILDERS, *_ATVS_SYSTEMS])
         name = "dot-scoring" if system == "atvs3" else system
         verifier = LanguageVerifier(make_pipeline(name, published=published))
     else:

@@ -89,7 +89,7 @@ def _check_channels(chunk: Array, expected_count: int | None) -> None:
     if expected_count not in (None, channel_count):
         cause = f"this stream has {expected_count} channel(s)"
     elif expected_count is None and channel_count > max(2, min(sample_count, MAX_CHANNELS)):
-        cause = "its columns must be channels, so transpose a chunk that has a row a channel"
+        cause = "its columns must be channels, so transpose a chunk that has a row for each channel"
     else:
         return
     raise ValueError(f"Expected a chunk (n_samples, n_channels); got {chunk.shape}: {cause}.")

@@ -43,13 +43,19 @@ def find_columns(
     columns = find_label_indices(classes, items)
     if (columns < 0).any():
         label = items[columns.argmin()]
-        listing = classes.tolist() if len(classes) <= _MAX_LISTED_LANGUAGES else "classes_"
         nearest = ", ".join(suggest_labels(label, classes, names))
         raise ValueError(
-            f"{name}: {label!r} is not among the verifier's languages, {listing}."
+            f"{name}: {label!r} is not among the verifier's languages, {_format_labels(classes)}."
             + (f" The nearest spellings are {nearest}." if nearest else "")
         )
     return columns
+
+
+def _format_labels(labels: Array) -> str:
+    """Return `labels` as a list, cut short if there are many."""
+    if len(labels) <= _MAX_LISTED_LANGUAGES:
+        return str(labels.tolist())
+    return f"{labels[:3].tolist()} and {len(labels) - 3} more"
 
 
 def check_priors(
@@ -68,13 +74,13 @@ def check_priors(
         np.add.at(weights, columns, np.where(values < 0, -np.inf, values))
         if (is_missing := np.isnan(weights) & is_candidate).any():
             raise ValueError(
-                f"priors lacks {classes[is_missing].tolist()}. Give every language a "
+                f"priors lacks {_format_labels(classes[is_missing])}. Give every language a "
                 "prior, or name those that can occur in candidates."
             )
     else:
         weights = np.ones(len(classes)) if priors is None else np.asarray(priors)
         if weights.shape != classes.shape or weights.dtype.kind in "SU":
-            raise ValueError(f"priors needs one number for each of {classes.tolist()}.")
+            raise ValueError(f"priors needs one number for each of {_format_labels(classes)}.")
     weights = np.where(is_candidate, weights.astype(float), 0)
     if not (np.isfinite(weights).all() and weights.min() >= 0 and weights.any()):
         raise ValueError("priors must be finite and not negative, and leave some language.")
@@ -151,8 +157,8 @@ def _match_columns(
     matched = indices[indices >= 0]
     if len(set(matched)) < len(matched) or (width == len(classes) and not len(matched)):
         raise ValueError(
-            f"The columns of {name}, {headers}, do not name each of {classes.tolist()} once. "
-            "Rename them, or pass an array whose columns follow the sorted languages."
+            f"The columns of {name}, {headers}, do not name each of {_format_labels(classes)} "
+            "once. Rename them, or pass an array whose columns follow the sorted languages."
         )
     if not len(matched):
         return scores, indices

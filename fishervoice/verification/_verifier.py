@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import ClassifierMixin
-from sklearn.utils import _safe_indexing, check_consistent_length, check_random_state
+from sklearn.utils import _safe_indexing, check_consistent_length, check_random_state, column_or_1d
 from sklearn.utils.validation import check_is_fitted
 
 from .._base import Array, check_integer, check_number, resolve_labels
@@ -419,6 +419,27 @@ class LanguageVerifier(ClassifierMixin, CachingStage):
         rule = self._make_rule(priors, candidates)
         return rule.predict_labels(self._compute_log_likelihoods(X, extra_scores))[0]
 
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Return the fraction of clips whose language `predict` gives correctly.
+
+        Parameters
+        ----------
+        X : sequence of clips
+            The clips, in the form given to `fit`.
+        y : array-like of shape (n_clips,)
+            Their languages. As in `verify`, a tag such as "de-AT" matches the label "de".
+        sample_weight : array-like of shape (n_clips,), optional
+            Each clip's weight.
+
+        Returns
+        -------
+        accuracy : float
+            From 0 to 1.
+        """
+        check_is_fitted(self)
+        labels = resolve_labels(column_or_1d(y).tolist(), self.classes_)
+        return float(super().score(X, labels, sample_weight))
+
     def select_languages(self, languages: Any, *, unknown_label: Any = None) -> Self:
         """Return a verifier for some of the languages, in which the others model unknown ones.
 
@@ -783,7 +804,7 @@ class LanguageVerifier(ClassifierMixin, CachingStage):
             raise ValueError(
                 "This method needs every subsystem to begin with a stage that takes audio: "
                 "MFCCFeaturizer, WhisperEmbedding, a tokenizer or another subclass of "
-                "fishervoice.execution.ClipStage."
+                "fishervoice.ClipStage."
             )
         steps = [step for model in self.estimators_.values() for step in flatten_steps(model)]
         n_jobs = next(filter(None, (getattr(item, "n_jobs", 0) for item in [self, *steps])), None)

@@ -1,8 +1,10 @@
 from collections import Counter
 from pathlib import Path
 
+import pytest
 import soundfile
 
+from fishervoice.audio import find_unusable
 from fishervoice.datasets import load_sample
 
 
@@ -20,3 +22,8 @@ def test_clips_are_short_wideband_and_small():
     assert {(header.samplerate, header.channels) for header in headers} == {(16_000, 1)}
     assert all(2.5 < header.duration < 5 for header in headers)
     assert sum(Path(clip).stat().st_size for clip in clips) < 2_000_000
+
+
+def test_a_corpus_in_place_of_its_clips_raises():
+    with pytest.raises(ValueError, match=r"got a Corpus\. Pass its `clips`"):
+        find_unusable(load_sample())

@@ -64,11 +64,17 @@ def test_every_argument_takes_tags():
         verifier.llr(clips, priors={"en-US": 2, "en-GB": 1, "spa": 1}, candidates=["eng", "es-MX"]),
         verifier.llr(clips, priors={"en": 3, "es": 1}, candidates=["en", "es"]),
     )
+    assert verifier.score(clips, [f"{label}-CH" for label in verifier.predict(clips)]) == 1
     assert verifier.select_languages(["fin", "en-GB"]).classes_.tolist() == ["en", "fi"]
     with pytest.raises(ValueError, match="both the verifier's language 'en'"):
         verifier.pair_llr(clips, "en-US", "en-GB")
     with pytest.raises(ValueError, match="not negative"):
         check_priors({"en-US": 2, "en-GB": -1, "es": 1}, None, np.array(["en", "es"]))
+
+
+def test_incomplete_priors_list_only_some_languages():
+    with pytest.raises(ValueError, match=r"lacks \['af', .* and 125 more\. Give"):
+        check_priors({"de": 0.8, "en": 0.2}, None, CLASSES)
 
 
 def test_an_unknown_language_gets_the_nearest_codes_and_names():
