@@ -23,7 +23,7 @@ from scipy.special import log_softmax, softmax
 from sklearn.utils import Bunch
 
 from fishervoice import CosineClassifier, OpenSetCalibration, get_language_table
-from fishervoice.neural import embed_speech
+from fishervoice.neural import EXACT, embed_speech
 from fishervoice.pretrained import ENCODERS, compute_population_priors
 from fishervoice.pretrained._embedding import SETTLED_PROBABILITY
 from fishervoice.pretrained._weights import (
@@ -59,9 +59,15 @@ def join_parts(*parts):
 
 
 def embed_rows(name, data_directory, cache_directory, indexed_rows, cut):
-    """Return `embed_part` as `PretrainedEmbedding` scales it, with each language's index as `y`."""
-    embed = partial(embed_speech, resolve_checkpoint(name), ENCODERS[name].layers, name != "large")
-    part = embed_part(embed, data_directory, cache_directory / name, indexed_rows, [cut])
+    """Return `embed_part` as `PretrainedEmbedding` scales it, with each language's index as `y`.
+
+    Training crops go through the exact network. Whole clips are tests, and take the shortcuts.
+    """
+    shortcuts = ENCODERS[name].shortcuts if cut == "whole" else EXACT
+    network = resolve_checkpoint(name), ENCODERS[name].layers, name != "large"
+    embed = partial(embed_speech, *network, shortcuts=shortcuts)
+    directory = cache_directory / name / ("" if shortcuts == EXACT else str(tuple(shortcuts)))
+    part = embed_part(embed, data_directory, directory, indexed_rows, [cut])
     part.vectors[:, : ENCODERS[name].n_features] /= read_scale(name)
     part.y = np.searchsorted(CODES, part.languages)
     return part

@@ -6,6 +6,8 @@ from ._embedding import Embedder as Embedder
 from ._transformers import TransformersEmbedding
 from ._windows import SAMPLE_RATE as SAMPLE_RATE
 from .whisper import (
+    EXACT as EXACT,
+    Shortcuts as Shortcuts,
     WhisperEmbedding,
     embed_speech as embed_speech,
     read_config as read_config,

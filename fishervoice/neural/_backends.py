@@ -21,7 +21,7 @@ class NumpyBackend:
     xp: ModuleType = np
 
     def convert_input(self, array: Array) -> Array:
-        """Return a float32 NumPy array in the precision and on the device of this backend."""
+        """Return a NumPy array in the precision and on the device of this backend."""
         return array
 
     def convert_to_float32(self, array: Array) -> Array:
@@ -32,10 +32,11 @@ class NumpyBackend:
         """Return a float32 array of this backend as a NumPy array."""
         return array
 
-    def apply_linear(self, inputs: Array, weight: Array, bias: Array) -> Array:
-        """Return ``inputs @ weight.T + bias``."""
-        outputs: Array = inputs @ weight.T
-        outputs += bias
+    def apply_linear(self, inputs: Array, weight: Array, bias: Array | None = None) -> Array:
+        """Return ``inputs @ weight.T + bias``. A float16 `weight` is converted on each call."""
+        outputs: Array = inputs @ weight.astype(np.float32, copy=False).T
+        if bias is not None:
+            outputs += bias
         return outputs
 
     def apply_layer_norm(self, inputs: Array, weight: Array, bias: Array) -> Array:
@@ -95,7 +96,7 @@ class TorchBackend:
     def convert_to_numpy(self, tensor: Any) -> Array:
         return np.asarray(tensor.cpu().numpy())
 
-    def apply_linear(self, inputs: Any, weight: Any, bias: Any) -> Any:
+    def apply_linear(self, inputs: Any, weight: Any, bias: Any = None) -> Any:
         return self._functional.linear(inputs, weight, bias)
 
     def apply_layer_norm(self, inputs: Any, weight: Any, bias: Any) -> Any:

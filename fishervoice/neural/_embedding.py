@@ -120,7 +120,7 @@ class NeuralEmbedding(ClipStage):
         return ClipFunction(
             partial(_embed_clip, embed),
             self.analysis_rate_,
-            partial(compute_digest, embed.func.__name__, embed.args),
+            partial(compute_digest, embed.func.__name__, embed.args, embed.keywords),
             detect_speech=self.detect_speech,
             transform_batch=embed,
             postprocess=partial(_apply_scale, self.scale_),

@@ -21,9 +21,10 @@ _DTYPES = {"F64": "<f8", "F32": "<f4", "F16": "<f2", "BF16": "<u2"}
 
 
 def open_weights(checkpoint: Checkpoint, prefixes: Iterable[str]) -> Callable[[str], Array]:
-    """Return a function that reads a float32 tensor by its name after one of `prefixes`.
+    """Return a function that reads a tensor by its name after one of `prefixes`.
 
-    Only the shards that hold the requested tensors are downloaded.
+    It gives float32, except for a float16 matrix. Only the shards that hold the requested tensors
+    are downloaded.
     """
 
     @cache
@@ -48,8 +49,8 @@ def open_weights(checkpoint: Checkpoint, prefixes: Iterable[str]) -> Callable[[s
 def _open_safetensors(path: Path) -> dict[str, Callable[[], Array]]:
     """Return a reader for each tensor of a memory-mapped safetensors file.
 
-    float32 tensors are views, so they load at once and processes share them. The safetensors
-    package would copy them, and cannot give bfloat16 to NumPy.
+    Float32 and float16 matrices are views, so they load at once and processes share them. The
+    safetensors package would copy them, and cannot give bfloat16 to NumPy.
     """
     try:
         contents = np.asarray(np.memmap(path, mode="c"))
@@ -72,7 +73,8 @@ def _decode_tensor(data: Array, entry: dict[str, Any]) -> Array:
     tensor = data[slice(*entry["data_offsets"])].view(_DTYPES[dtype]).reshape(entry["shape"])
     if dtype == "BF16":  # the upper half of a float32
         tensor = (tensor.astype(np.uint32) << 16).view(np.float32)
-    return np.require(tensor, np.float32, ["ALIGNED"])
+    is_half_matrix = dtype == "F16" and tensor.ndim == 2
+    return np.require(tensor, np.float16 if is_half_matrix else np.float32, ["ALIGNED"])
 
 
 def _open_torch_file(path: Path) -> dict[str, Callable[[], Array]]:

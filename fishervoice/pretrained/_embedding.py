@@ -13,6 +13,7 @@ from ..neural import (
     SAMPLE_RATE,
     Checkpoint,
     Embedder,
+    Shortcuts,
     WhisperEmbedding,
     embed_speech,
     read_config,
@@ -20,7 +21,7 @@ from ..neural import (
 )
 from ._weights import ENCODERS, count_features, load_model, read_arrays, read_scale
 
-# The large encoder changes almost no answer of which the small model is this certain.
+# The large encoder takes eight times as long, so it runs only below this probability.
 SETTLED_PROBABILITY = 0.8
 
 
@@ -28,7 +29,7 @@ class PretrainedEmbedding(WhisperEmbedding):
     """A `WhisperEmbedding` that suits the bundled model of its checkpoint, if there is one.
 
     With the weights of Whisper base or small and no `layers`, it runs that model's layers and the
-    decoder, and uses the model's `scale_`. Otherwise it equals a `WhisperEmbedding`.
+    decoder, with its `shortcuts_` and `scale_`. Otherwise it equals a `WhisperEmbedding`.
 
     Parameters
     ----------
@@ -44,6 +45,9 @@ class PretrainedEmbedding(WhisperEmbedding):
     ----------
     model_name_ : str or None
         The bundled model that takes these embeddings.
+    shortcuts_ : dict
+        That model's `decimated_layers`, which halve the frame rate, and `n_pruned_layers`, from
+        which unused feed-forward units are removed. It is empty for the exact network.
     large_revision_ : str or None
         The revision of `large_checkpoint`.
     revision_, layers_, decoder_, analysis_rate_, scale_
@@ -92,7 +96,9 @@ class PretrainedEmbedding(WhisperEmbedding):
         name = _identify_encoder(checkpoint) if self.layers is None else None
         # Large's own decoder fails on unpadded speech, so it has no model without small.
         self.model_name_, self.large_revision_ = None if name == "large" else name, None
+        self.shortcuts_: dict[str, Any] = {}
         if self.model_name_ is not None:
+            self.shortcuts_ = ENCODERS[self.model_name_].shortcuts._asdict()
             self.layers_, self.decoder_ = ENCODERS[self.model_name_].layers, True
             n_features = count_features(self.model_name_)
             scale = read_scale(self.model_name_)
@@ -110,18 +116,19 @@ class PretrainedEmbedding(WhisperEmbedding):
             self.scale_ = np.concat([read_scale("large"), self.scale_])
 
     def _make_embedder(self, checkpoint: Checkpoint) -> Embedder:
+        embed = partial(super()._make_embedder(checkpoint), shortcuts=Shortcuts(**self.shortcuts_))
         if self.large_revision_ is None:
-            return super()._make_embedder(checkpoint)
-        return partial(embed_in_cascade, checkpoint, self._resolve_large(self.large_revision_))
+            return embed
+        return partial(embed_in_cascade, embed, self._resolve_large(self.large_revision_))
 
     def _resolve_large(self, revision: str | None) -> Checkpoint:
         options = {"device": self.device, "precision": self.precision}
         return Checkpoint.resolve(self.large_checkpoint, revision, **options)  # type: ignore[arg-type]
 
 
-def embed_in_cascade(small: Checkpoint, large: Checkpoint, clips: Sequence[Speech]) -> Array:
+def embed_in_cascade(embed_small: Embedder, large: Checkpoint, clips: Sequence[Speech]) -> Array:
     """Return the large encoder's activations, or 0 where small suffices, then small's embedding."""
-    vectors = embed_speech(small, ENCODERS["small"].layers, True, clips)
+    vectors = embed_small(clips)
     scaled, scale = vectors.copy(), read_scale("small")
     scaled[:, : len(scale)] /= scale
     log_likelihoods = load_model("small").compute_log_likelihoods(scaled)[:, :-1]

@@ -14,6 +14,7 @@ import numpy as np
 from .._base import Array
 from ..calibration import OpenSetCalibration
 from ..classifiers import CosineClassifier
+from ..neural import EXACT, Shortcuts
 from ._languages import get_language_table
 from ._model import LanguageModel
 
@@ -26,12 +27,13 @@ N_TRAILING_FEATURES = 2  # after the language logits: the logit of no speech, an
 
 
 class Encoder(NamedTuple):
-    """A Whisper checkpoint with `n_units` in each feed-forward layer, and the `layers` in use."""
+    """A Whisper checkpoint with `n_units` in each feed-forward layer, and how a model runs it."""
 
     checkpoint: str
     revision: str
     layers: tuple[int, int]
     n_units: int
+    shortcuts: Shortcuts = EXACT
 
     @property
     def n_features(self) -> int:
@@ -41,10 +43,18 @@ class Encoder(NamedTuple):
 
 ENCODERS = {
     "base": Encoder(
-        "openai/whisper-base", "e37978b90ca9030d5170a5c07aadb050351a65bb", (3, 5), 2048
+        "openai/whisper-base",
+        "e37978b90ca9030d5170a5c07aadb050351a65bb",
+        (3, 5),
+        2048,
+        Shortcuts(decimated_layers=(4,)),
     ),
     "small": Encoder(
-        "openai/whisper-small", "973afd24965f72e36ca33b3055d56a652f456b4d", (6, 9), 3072
+        "openai/whisper-small",
+        "973afd24965f72e36ca33b3055d56a652f456b4d",
+        (6, 9),
+        3072,
+        Shortcuts(decimated_layers=(7,), n_pruned_layers=5),
     ),
     "large": Encoder(
         "openai/whisper-large-v3-turbo", "41f01f3fe87f28c78e2fbf8b568835947dd65ed9", (21, 24), 5120

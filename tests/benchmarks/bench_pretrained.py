@@ -6,6 +6,7 @@ names a directory that keeps the embeddings between runs.
 
 import argparse
 import time
+from functools import partial
 from itertools import product
 
 import numpy as np
@@ -15,10 +16,11 @@ from fishervoice import VoiceActivityDetector, get_language_table, load_pretrain
 from fishervoice.audio import extract_regions, load
 from fishervoice.pretrained import ENCODERS
 from tests.benchmarks.bench_whisper import load_ctranslate2_detector, select_five_second_clips
-from tests.benchmarks.measure import open_shared_cache, report
+from tests.benchmarks.measure import open_shared_cache, report, time_functions
 from tests.corpora import read_speech_list
 
 SAMPLE_RATE = 16000
+BATCH_SIZE, BATCH_COUNT = 8, 4
 
 
 def load_excerpt(path, duration):
@@ -67,21 +69,40 @@ def measure_peer(name, verifier, paths, languages):
 
 
 def measure_speed(names):
-    """Alternate the models and the peer on each 5 s clip, by CPU time on one thread."""
-    functions = {"Whisper small on CTranslate2 int8": load_ctranslate2_detector("small")}
-    functions |= {name: load_pretrained(name).predict for name in names}
-    paths = select_five_second_clips(read_speech_list("languages16"), 5)
-    times = np.zeros((len(paths), len(functions)))
+    """Alternate the models and the peer on batches of 5 s clips, by CPU time on one thread."""
+    detect_languages = load_ctranslate2_detector("small")
+    # The peer pads every clip to 30 s, so one clip of a batch gives its time.
+    functions = {"Whisper small on CTranslate2 int8": (detect_languages, 1)}
+    for name in names:
+        fast, exact = load_pretrained(name), load_pretrained(name)
+        exact.estimators_["estimator"]["embedding"].shortcuts_ = {}
+        functions[name] = fast.predict, BATCH_SIZE
+        functions[f"{name}, one clip a call"] = partial(predict_singly, fast), BATCH_SIZE
+        functions[f"{name}, without shortcuts"] = exact.predict, BATCH_SIZE
+    paths = select_five_second_clips(read_speech_list("languages16"), BATCH_SIZE * BATCH_COUNT)
+    times = dict.fromkeys(functions, 0.0)
     with threadpool_limits(1):
-        for (row, path), (column, function) in product(
-            enumerate(paths), enumerate(functions.values())
-        ):
-            start = time.process_time()
-            function([path])
-            times[row, column] = time.process_time() - start
-    means = times[1:].mean(axis=0)  # the first clip loads the weights
-    for name, mean in zip(functions, means, strict=True):
-        report(f"{name}, per 5 s clip", f"{mean:.2f} s, {means[0] / mean:.1f}x")
+        for function, _ in functions.values():
+            function(paths[:1])  # loads the weights
+        for batch, name in product(paths.reshape(-1, BATCH_SIZE), functions):
+            (function, count), start = functions[name], time.process_time()
+            function(batch[:count])
+            times[name] += (time.process_time() - start) / count / BATCH_COUNT
+    for name, mean in times.items():
+        report(f"{name}, per 5 s clip", f"{mean:.2f} s, {next(iter(times.values())) / mean:.1f}x")
+
+
+def predict_singly(verifier, paths):
+    return [verifier.predict([path]) for path in paths]
+
+
+def measure_jobs(names):
+    """Compare two workers with one thread, by wall-clock time."""
+    paths = select_five_second_clips(read_speech_list("languages16"), 32)
+    for name in names:
+        verifiers = [load_pretrained(name, n_jobs=n_jobs) for n_jobs in (1, 2)]
+        one, two = time_functions(*(partial(item.predict, paths) for item in verifiers), repeats=2)
+        report(f"{name}, n_jobs=2", f"{one / two:.2f}x", "1.8x")
 
 
 def main():
@@ -90,20 +111,22 @@ def main():
         "selection": measure_selection,
         "peer": measure_peer,
     }
+    timings = {"speed": measure_speed, "jobs": measure_jobs}
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("sections", nargs="*", choices=[*sections, "speed"], help="default: all")
+    parser.add_argument("sections", nargs="*", choices=[*sections, *timings], help="default: all")
     parser.add_argument("--names", nargs="+", choices=ENCODERS, default=["base", "small"])
     parser.add_argument("--stride", type=int, default=1, help="use every n-th clip")
     arguments = parser.parse_args()
-    requested = arguments.sections or [*sections, "speed"]
+    requested = arguments.sections or [*sections, *timings]
     speech = read_speech_list("other-sources")
     columns = speech.path[:: arguments.stride], speech.language[:: arguments.stride]
     with open_shared_cache() as memory:
         for name, section in product(arguments.names, sections):
             if section in requested:
                 sections[section](name, load_pretrained(name, memory=memory), *columns)
-    if "speed" in requested:
-        measure_speed(arguments.names)
+    for section in requested:
+        if section in timings:
+            timings[section](arguments.names)
 
 
 if __name__ == "__main__":

@@ -52,7 +52,21 @@ def test_save_pretrained_output_is_read_exactly(transformers, torch, tmp_path, m
     network.save_pretrained(tmp_path, max_shard_size="50KB")
     read_tensor = open_weights(Checkpoint.resolve(tmp_path), ["encoder."])
     for name, expected in network.encoder.state_dict().items():
-        assert_array_equal(read_tensor(name), expected.float().numpy(), strict=True)
+        assert_array_equal(read_tensor(name), expected.float().numpy())
+
+
+def test_float16_weights_stay_mapped_and_give_the_same_vectors(tmp_path, clips):
+    config, tensors = make_whisper_tensors()
+    half = {key: tensor.astype(np.float16) for key, tensor in tensors.items()}
+    single = {key: tensor.astype(np.float32) for key, tensor in half.items()}
+    actual = embed_clips(write_checkpoint(tmp_path / "half", config, half), clips, decoder=True)
+    expected = embed_clips(
+        write_checkpoint(tmp_path / "single", config, single), clips, decoder=True
+    )
+    assert_allclose(actual, expected, atol=1e-5, strict=True)
+    read_tensor = open_weights(Checkpoint.resolve(tmp_path / "half"), ["model.encoder."])
+    weight = read_tensor("layers.0.fc1.weight")
+    assert np.shares_memory(weight, read_tensor("layers.0.fc1.weight"))
 
 
 def test_torch_weight_file_is_read(torch, random_whisper, tmp_path, clips):

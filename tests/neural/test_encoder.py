@@ -4,11 +4,17 @@ from numpy.testing import assert_allclose
 from scipy.special import erf, softmax
 
 from fishervoice.audio import load
+from fishervoice.neural import EXACT, Shortcuts
 from fishervoice.neural._backends import NumpyBackend
 from fishervoice.neural._checkpoint import Checkpoint
 from fishervoice.neural.whisper._mel import compute_log_mel
 from fishervoice.neural.whisper._network import load_network
-from tests.neural.checkpoints import write_random_whisper
+from tests.neural.checkpoints import (
+    N_UNITS,
+    make_whisper_tensors,
+    write_checkpoint,
+    write_random_whisper,
+)
 
 
 def test_gelu_matches_its_definition():
@@ -32,6 +38,44 @@ def test_log_mel_below_the_nyquist_frequency_is_independent_of_the_rate(clips, s
     actual = compute_log_mel(load(clips[0], sample_rate), sample_rate, 80)[:50, :55]
     assert np.median(abs(actual - expected)) < 0.01
     assert np.corrcoef(actual.ravel(), expected.ravel())[0, 1] > 0.995
+
+
+def encode_noise(directory, shortcuts, frame_weights, device="cpu"):
+    """Return the sums of layers 2 and 3, and the outputs, for a window for each of the weights."""
+    checkpoint = Checkpoint.resolve(directory, device=device, precision="float32")
+    rng = np.random.default_rng(0)
+    log_mels = [rng.standard_normal((2 * len(item), 80), np.float32) for item in frame_weights]
+    return load_network(checkpoint, None, shortcuts)[0].encode_windows(
+        log_mels, frame_weights, (2, 3)
+    )
+
+
+def test_decimated_layer_computes_every_second_frame_exactly(random_whisper):
+    weights = [np.array([0, 1, 2, 2, 1], np.float32), np.array([2, 2, 1, 0], np.float32)]
+    merged = [np.array([1, 0, 4, 0, 1], np.float32), np.array([4, 0, 1, 0], np.float32)]
+    sums, outputs = encode_noise(random_whisper, Shortcuts((3,)), weights)
+    assert_allclose(sums[:, :N_UNITS], encode_noise(random_whisper, EXACT, weights)[0][:, :N_UNITS])
+    expected_sums, expected_outputs = encode_noise(random_whisper, EXACT, merged)
+    assert_allclose(sums[:, N_UNITS:], expected_sums[:, N_UNITS:], atol=1e-4)
+    for actual, expected in zip(outputs, expected_outputs, strict=True):
+        assert_allclose(actual, expected[::2], atol=1e-4)
+
+
+def test_pruning_removes_only_units_with_small_weights(tmp_path):
+    config, tensors = make_whisper_tensors()
+    tensors["model.encoder.layers.0.fc2.weight"][:, :10] *= 1e-3
+    decayed = write_checkpoint(tmp_path / "decayed", config, tensors)
+    tensors["model.encoder.layers.0.fc2.weight"][:, :10] = 0
+    zeroed = write_checkpoint(tmp_path / "zeroed", config, tensors)
+    weights = [np.ones(20, np.float32)]
+    expected = encode_noise(zeroed, EXACT, weights)[0]
+    assert_allclose(encode_noise(decayed, Shortcuts((), 1), weights)[0], expected, atol=1e-4)
+    assert abs(encode_noise(decayed, EXACT, weights)[0] - expected).max() > 1e-3
+
+
+def test_torch_takes_the_same_shortcuts(torch, random_whisper):
+    arguments = random_whisper, Shortcuts((2,), 1), [np.ones(7, np.float32)] * 2
+    assert_allclose(encode_noise(*arguments, "cpu:0")[0], encode_noise(*arguments)[0], atol=1e-3)
 
 
 @pytest.fixture(scope="module")

@@ -56,7 +56,8 @@ def test_cross_validation_loads_once_and_embeds_each_clip_once(corpus, tmp_path)
     model = make_pipeline(embedding, NearestTemplateClassifier())
     with spy_on_encoder("encode_windows") as forward, spy_on_encoder("__init__") as constructor:
         cross_val_score(model, clips, languages, groups=speakers, cv=GroupKFold(3))
-    assert (forward.call_count, constructor.call_count) == (len(clips), 1)
+    window_count = sum(len(call.args[1]) for call in forward.call_args_list)
+    assert (window_count, constructor.call_count) == (len(clips), 1)
 
 
 def test_unpickled_model_writes_no_cache_entries(random_whisper, clips, tmp_path):
@@ -86,12 +87,12 @@ def test_default_layers_depend_on_the_model_size(tmp_path, clips, n_layers, expe
     assert stage.fit(clips[:1]).layers_ == expected
 
 
-def test_vector_is_independent_of_batch_order_and_threads(stage, clips):
+def test_batch_order_and_threads_change_a_vector_only_by_rounding(stage, clips):
     expected = stage.transform(clips)
-    assert_array_equal(stage.transform(clips[::-1]), expected[::-1])
+    assert_allclose(stage.transform(clips[::-1]), expected[::-1], atol=1e-4)
     with ThreadPoolExecutor(2) as pool:
         actual = list(pool.map(lambda clip: stage.transform([clip])[0], clips))
-    assert_array_equal(actual, expected)
+    assert_allclose(actual, expected, atol=1e-4)
 
 
 @pytest.mark.parametrize("precision", ["float32", "bfloat16"])
@@ -115,7 +116,7 @@ def test_each_of_several_jobs_uses_one_thread(request, stage, clips, precision):
         initial_count = count_threads()
         copy(stage).set_params(n_jobs=2, precision=precision).transform(clips)
         assert count_threads() == initial_count
-    assert thread_counts == [1] * 4
+    assert thread_counts == [1, 1]
 
 
 @pytest.mark.usefixtures("torch")

@@ -3,6 +3,7 @@
 import json
 import pickle
 import shutil
+from functools import partial
 from itertools import groupby
 from unittest import mock
 
@@ -47,7 +48,9 @@ def test_large_encoder_runs_only_on_unsettled_clips():
     model = mock.Mock()
     model.compute_log_likelihoods.return_value = np.log([[0.9, 0.1, 1], [0.6, 0.4, 1]])
     with mock.patch.multiple(_embedding, embed_speech=embed_speech, load_model=lambda name: model):
-        vectors = _embedding.embed_in_cascade("small", "large", [1, 2])
+        vectors = _embedding.embed_in_cascade(
+            partial(embed_speech, "small", (), True), "large", [1, 2]
+        )
     assert vectors[:, [0, -1]].tolist() == [[0, 1], [2, 2]]
 
 
@@ -68,6 +71,12 @@ class TestBase:
         with mock.patch.object(_network, "pool_windows", side_effect=AssertionError):
             router = pretrained.select_languages(np.unique(recordings.languages))
             assert router.score(recordings.clips, recordings.languages) == 1
+
+    def test_shortcuts_barely_change_the_probabilities(self, pretrained, recordings):
+        exact, clips = fv.load_pretrained("base"), recordings.clips[::3]
+        exact.estimators_["estimator"]["embedding"].shortcuts_ = {}
+        differences = abs(pretrained.predict_proba(clips) - exact.predict_proba(clips))
+        assert 1e-4 < differences.max() < 0.1
 
     def test_tokens_are_those_of_the_checkpoint(self, pretrained):
         path = Checkpoint.resolve(*ENCODERS["base"][:2]).fetch_file("generation_config.json")

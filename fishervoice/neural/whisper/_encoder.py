@@ -2,10 +2,30 @@
 
 from collections.abc import Mapping, Sequence
 from itertools import accumulate, pairwise
-from typing import Any
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from ..._base import Array
 from ._modules import Attention, ModuleReader
+
+
+class Shortcuts(NamedTuple):
+    """Approximations that make the encoder faster. The default is the exact network.
+
+    Attributes
+    ----------
+    decimated_layers : tuple of int
+        Each of these layers, counted from 1, attends to all its frames but outputs every second.
+    n_pruned_layers : int
+        In this many of the first layers, feed-forward units that never fire are removed.
+    """
+
+    decimated_layers: tuple[int, ...] = ()
+    n_pruned_layers: int = 0
+
+
+EXACT = Shortcuts()
 
 
 class WhisperEncoder:
@@ -15,17 +35,24 @@ class WhisperEncoder:
     """
 
     def __init__(
-        self, config: Mapping[str, Any], reader: ModuleReader, n_layers: int | None
+        self,
+        config: Mapping[str, Any],
+        reader: ModuleReader,
+        n_layers: int | None,
+        shortcuts: Shortcuts,
     ) -> None:
         self.n_mel_bands: int = config["num_mel_bins"]
         self._n_heads: int = config["encoder_attention_heads"]
-        self._backend = reader.backend
+        self._backend, self._decimated_layers = reader.backend, shortcuts.decimated_layers
         self._convolutions = reader.read_module("conv1"), reader.read_module("conv2")
         self._positions = reader.read_weight("embed_positions")
-        self._layers = [
-            (reader.read_attention(f"{name}.self_attn"), reader.read_feed_forward(name))
-            for name in map("layers.{}".format, range(n_layers or config["encoder_layers"]))
-        ]
+        self._layers = []
+        for index in range(n_layers or config["encoder_layers"]):
+            name, is_pruned = f"layers.{index}", index < shortcuts.n_pruned_layers
+            read_feed_forward = reader.prune_feed_forward if is_pruned else reader.read_feed_forward
+            self._layers.append(
+                (reader.read_attention(f"{name}.self_attn"), read_feed_forward(name))
+            )
         self._output_norm = None if n_layers else reader.read_module("layer_norm")
 
     def encode_windows(
@@ -46,23 +73,26 @@ class WhisperEncoder:
         -------
         sums : ndarray of shape (n_windows, n_layers * n_units)
             The weighted sums of those layers' feed-forward activations.
-        outputs : list of arrays of shape (n_frames, width)
+        outputs : list of arrays of shape (n_output_frames, width)
             Each window's normalized output, in the backend's array type, if there is one.
         """
         backend, xp = self._backend, self._backend.xp
-        weights = [backend.convert_to_float32(backend.convert_input(w)) for w in frame_weights]
-        windows = [slice(*ends) for ends in pairwise(accumulate(map(len, weights), initial=0))]
         hidden = xp.concat([self._embed_frames(log_mel) for log_mel in log_mels])
-        sums = []
+        windows, sums = _locate_windows(frame_weights), []
         for number, (attention, feed_forward) in enumerate(self._layers, start=1):
-            hidden += self._attend(hidden, attention, windows)
+            inputs = sources = backend.apply_layer_norm(hidden, *attention.norm)
+            source_windows = windows
+            if number in self._decimated_layers:
+                hidden = xp.concat([hidden[rows][::2] for rows in windows])
+                inputs = xp.concat([inputs[rows][::2] for rows in windows])
+                frame_weights = [np.add.reduceat(w, range(0, len(w), 2)) for w in frame_weights]
+                windows = _locate_windows(frame_weights)
+            hidden += self._attend(attention, inputs, windows, sources, source_windows)
             inputs = backend.apply_layer_norm(hidden, *feed_forward.norm)
             units = backend.apply_gelu(backend.apply_linear(inputs, *feed_forward.input))
             if layers[0] <= number <= layers[1]:
-                pairs = zip(weights, windows, strict=True)
-                sums.append(
-                    xp.stack([w @ backend.convert_to_float32(units[rows]) for w, rows in pairs])
-                )
+                pairs = zip(frame_weights, windows, strict=True)
+                sums.append(xp.stack([self._sum_frames(units[rows], w) for w, rows in pairs]))
             if self._output_norm or number < len(self._layers):
                 hidden += backend.apply_linear(units, *feed_forward.output)
         norm = self._output_norm
@@ -82,14 +112,33 @@ class WhisperEncoder:
         # The residual stream stays in float32, since rounding errors accumulate in it.
         return backend.convert_to_float32(hidden) + self._positions[: len(hidden)]
 
-    def _attend(self, hidden: Any, attention: Attention, windows: list[slice]) -> Any:
+    def _attend(
+        self,
+        attention: Attention,
+        inputs: Any,
+        windows: list[slice],
+        sources: Any,
+        source_windows: list[slice],
+    ) -> Any:
+        """Let each window of `inputs` attend to the same window of `sources`."""
         backend, xp = self._backend, self._backend.xp
-        head_shape = len(hidden), self._n_heads, hidden.shape[1] // self._n_heads
-        inputs = backend.apply_layer_norm(hidden, *attention.norm)
+        head_shape = -1, self._n_heads, inputs.shape[1] // self._n_heads
         queries = xp.reshape(backend.apply_linear(inputs, *attention.query), head_shape)
         queries *= head_shape[2] ** -0.5
-        keys = xp.reshape(inputs @ attention.key_weight.T, head_shape)
-        values = xp.reshape(backend.apply_linear(inputs, *attention.value), head_shape)
-        contexts = [backend.apply_attention(queries[w], keys[w], values[w]) for w in windows]
-        context = xp.reshape(xp.concat(contexts), hidden.shape)
+        keys = xp.reshape(backend.apply_linear(sources, attention.key_weight), head_shape)
+        values = xp.reshape(backend.apply_linear(sources, *attention.value), head_shape)
+        contexts = [
+            backend.apply_attention(queries[rows], keys[source_rows], values[source_rows])
+            for rows, source_rows in zip(windows, source_windows, strict=True)
+        ]
+        context = xp.reshape(xp.concat(contexts), inputs.shape)
         return backend.apply_linear(context, *attention.output)
+
+    def _sum_frames(self, frames: Any, weights: Array) -> Any:
+        to_float32 = self._backend.convert_to_float32
+        return to_float32(self._backend.convert_input(weights)) @ to_float32(frames)
+
+
+def _locate_windows(frame_weights: Sequence[Array]) -> list[slice]:
+    """Return each window's rows among the concatenated frames."""
+    return [slice(*ends) for ends in pairwise(accumulate(map(len, frame_weights), initial=0))]

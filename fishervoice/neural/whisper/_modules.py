@@ -3,10 +3,15 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from ..._base import Array
 from .._backends import Backend
 
 type WeightAndBias = tuple[Any, Any]
+
+# Weight decay has shrunk a unit that never fires to under this fraction of a strong unit's gain.
+_MIN_RELATIVE_GAIN = 0.25
 
 
 class Attention(NamedTuple):
@@ -50,3 +55,13 @@ class ModuleReader(NamedTuple):
     def read_feed_forward(self, layer: str) -> FeedForward:
         names = "final_layer_norm", "fc1", "fc2"
         return FeedForward(*(self.read_module(f"{layer}.{name}") for name in names))
+
+    def prune_feed_forward(self, layer: str) -> FeedForward:
+        """Return a copy of the feed-forward module without the units that never fire."""
+        inputs, outputs = (self.read_tensor(f"{layer}.fc{i}.weight") for i in (1, 2))
+        gains = np.linalg.norm(inputs, axis=1) * np.linalg.norm(outputs, axis=0)
+        units = np.flatnonzero(gains >= _MIN_RELATIVE_GAIN * np.quantile(gains, 0.9))
+        norm, (input_weight, input_bias), (output_weight, bias) = self.read_feed_forward(layer)
+        return FeedForward(
+            norm, (input_weight[units], input_bias[units]), (output_weight[:, units], bias)
+        )

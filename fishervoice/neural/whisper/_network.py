@@ -13,7 +13,7 @@ from .._pooling import pool_windows
 from .._weights import open_weights
 from .._windows import Window
 from ._decoder import WhisperDecoder
-from ._encoder import WhisperEncoder
+from ._encoder import EXACT, Shortcuts, WhisperEncoder
 from ._mel import compute_log_mel
 from ._modules import ModuleReader
 
@@ -41,21 +41,30 @@ def read_encoder_bias(checkpoint: Checkpoint, layer: int) -> Array:
 
 
 def load_network(
-    checkpoint: Checkpoint, n_layers: int | None
+    checkpoint: Checkpoint, n_layers: int | None, shortcuts: Shortcuts = EXACT
 ) -> tuple[WhisperEncoder, WhisperDecoder | None]:
     """Read the encoder's first `n_layers` layers or, for None, all of them and the decoder."""
     config, reader = read_config(checkpoint), _open_modules(checkpoint, "encoder")
-    encoder = WhisperEncoder(config, reader, n_layers)
-    return encoder, None if n_layers else WhisperDecoder(
-        config, _open_modules(checkpoint, "decoder")
-    )
+    encoder = WhisperEncoder(config, reader, n_layers, shortcuts)
+    if n_layers:
+        return encoder, None
+    read_tensor, backend = _open_modules(checkpoint, "decoder")
+    # The decoder's products have few rows, so converting float16 in each would dominate.
+    reader = ModuleReader(lambda name: np.asarray(read_tensor(name), np.float32), backend)
+    return encoder, WhisperDecoder(config, reader)
 
 
 def embed_speech(
-    checkpoint: Checkpoint, layers: tuple[int, int], uses_decoder: bool, clips: Sequence[Speech]
+    checkpoint: Checkpoint,
+    layers: tuple[int, int],
+    uses_decoder: bool,
+    clips: Sequence[Speech],
+    *,
+    shortcuts: Shortcuts = EXACT,
 ) -> Array:
     """Return the clips' unscaled embeddings, in the layout that `WhisperEmbedding` describes."""
-    encoder, decoder = checkpoint.get_shared(load_network, None if uses_decoder else layers[1])
+    n_layers = None if uses_decoder else layers[1]
+    encoder, decoder = checkpoint.get_shared(load_network, n_layers, shortcuts)
 
     def sum_windows(windows: Sequence[Window]) -> Array:
         log_mels = [compute_log_mel(w.samples, w.sample_rate, encoder.n_mel_bands) for w in windows]
