@@ -49,7 +49,7 @@ from .ubm import MapSupervector, UBMMapSupervector, UBMStatistics
 from .vad import VoiceActivityDetector
 from .verification import LanguageVerifier, find_label_issues
 
-__version__ = "0.3.0.dev0"
+__version__ = "0.3.0"
 
 __all__ = [
     "AnchorFusion",

@@ -1,6 +1,6 @@
-"""Every recipe through every interface, on inputs that nothing was tuned to. One thread.
+"""Every classical recipe through every interface, on inputs that nothing was tuned to. One thread.
 
-Name some recipes to run only those; ``base``, ``small`` and ``large`` are the pretrained models.
+Name some recipes to run only those. `neural` has the systems that use Whisper.
 The audio is cut from rare8, and its 100 languages are random labels, so only times are reported.
 """
 
@@ -24,12 +24,10 @@ from tests.corpora import read_speech_list
 RATE, CLIP_COUNT, TRAINING_CLIP_COUNT, LONG_DURATION = 16000, 20_000, 1000, 3 * 3600
 SOURCE_COUNT, STREAM_DURATION = 200, 20
 RECIPES = ["fishervoice", "nmfvoice", "dot-scoring", "supervector-svm", "ivector", "phone-svm"]
-PRETRAINED = ["base", "small", "large"]
-NEURAL = ["whisper", *PRETRAINED]
 
 
-def write_inputs(directory):
-    """Return 2 s files in each format, hard-linked to `CLIP_COUNT`, their languages and samples."""
+def write_inputs(directory, count):
+    """Return 2 s files in each format, hard-linked to `count`, their languages and samples."""
     speech = read_speech_list("rare8")
     rows = np.random.default_rng(0).permutation(len(speech.path))[:SOURCE_COUNT]
     waveforms, detector = [], fv.VoiceActivityDetector()
@@ -40,7 +38,7 @@ def write_inputs(directory):
     is_usable = np.array([len(detector.detect_speech(item, RATE)) > 0 for item in waveforms])
     waveforms, files = np.array(waveforms)[is_usable], {}
     for suffix in "wav", "mp3", "m4a":
-        files[suffix] = paths = np.array([directory / f"{i}.{suffix}" for i in range(CLIP_COUNT)])
+        files[suffix] = paths = np.array([directory / f"{i}.{suffix}" for i in range(count)])
         for index, path in enumerate(paths):
             if index >= len(waveforms):
                 os.link(paths[index % len(waveforms)], path)
@@ -54,7 +52,7 @@ def write_inputs(directory):
         error for paths in files.values() for error in find_unusable(paths[:SOURCE_COUNT])
     ]:
         raise errors[0]
-    return files, np.resize(speech.language[rows][is_usable], CLIP_COUNT), waveforms
+    return files, np.resize(speech.language[rows][is_usable], count), waveforms
 
 
 def time_once(function, *arguments):
@@ -101,20 +99,17 @@ def time_inference(verifier, files, waveforms, long_path):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("recipes", nargs="*", default=RECIPES + NEURAL)
-    parser.add_argument("--fraction", type=float, help="of the sizes; 1, or 0.1 for Whisper")
+    parser.add_argument("recipes", nargs="*", default=RECIPES)
+    parser.add_argument("--fraction", type=float, default=1, help="of the sizes")
     arguments = parser.parse_args()
+    fraction = arguments.fraction
     with TemporaryDirectory() as name, threadpool_limits(1):
-        files, languages, waveforms = write_inputs(Path(name))
+        files, languages, waveforms = write_inputs(Path(name), CLIP_COUNT)
         for recipe in arguments.recipes:
-            fraction = arguments.fraction or (0.1 if recipe in NEURAL else 1)
             long_path, rows = Path(name, "long.wav"), slice(round(fraction * TRAINING_CLIP_COUNT))
             samples = np.resize(waveforms, round(fraction * LONG_DURATION * RATE))
             soundfile.write(long_path, samples, RATE)
-            if recipe in PRETRAINED:
-                verifier, times = fv.load_pretrained(recipe), {}
-            else:
-                verifier, times = time_training(recipe, files["wav"][rows], languages[rows], name)
+            verifier, times = time_training(recipe, files["wav"][rows], languages[rows], name)
             subset = {key: paths[: round(fraction * CLIP_COUNT)] for key, paths in files.items()}
             times |= time_inference(verifier, subset, waveforms, long_path)
             print(f"{recipe}, at {fraction} of the sizes: {times}", flush=True)
