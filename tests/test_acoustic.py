@@ -1,6 +1,7 @@
 """The recipes built on statistics, from audio to languages."""
 
 import pickle
+from functools import cache
 
 import numpy as np
 import pytest
@@ -8,6 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.frozen import FrozenEstimator
 
 from fishervoice import make_pipeline
+from fishervoice.audio import load
 from fishervoice.datasets import load_sample
 from fishervoice.ubm._mixture import Scorer
 from tests.corpora import needs_data, read_speech_list
@@ -17,11 +19,17 @@ CLIPS, LANGUAGES, SPEAKERS = map(np.array, load_sample())
 SPEAKER_INDICES = np.unique(SPEAKERS, return_inverse=True)[1]
 
 
+@cache
+def decode_clip(path):
+    return load(path, 8000), 8000
+
+
 def select_speakers(speaker_indices):
     mask = np.isin(SPEAKER_INDICES, speaker_indices)
-    return CLIPS[mask], LANGUAGES[mask]
+    return [decode_clip(path) for path in CLIPS[mask]], LANGUAGES[mask]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("system", SYSTEMS)
 def test_defaults_learn_from_five_clips_per_language_and_can_be_stored(system):
     german, spanish = np.flatnonzero(LANGUAGES == "de"), np.flatnonzero(LANGUAGES == "es")
@@ -58,9 +66,10 @@ def test_the_ubm_and_the_subspace_can_come_from_other_lists():
     assert_array_equal(model["compensate"].loadings_, loadings)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("system", SYSTEMS)
 def test_workers_and_the_cache_change_nothing(system, tmp_path, monkeypatch):
-    clips, languages = select_speakers([0, 1])
+    clips, languages = CLIPS[SPEAKER_INDICES < 2], LANGUAGES[SPEAKER_INDICES < 2]
 
     def compute_scores(**options):
         return make_pipeline(system, M=8, **options).fit(clips, languages).decision_function(clips)
@@ -73,9 +82,10 @@ def test_workers_and_the_cache_change_nothing(system, tmp_path, monkeypatch):
 
 @needs_data
 @pytest.mark.slow
-def test_compensation_lowers_the_error_on_another_corpus():
+def test_all_real_speech_is_usable_and_compensation_lowers_the_error_on_another_corpus():
     speech, cross_corpus = read_speech_list("languages16"), read_speech_list("cross-corpus")
     model = make_pipeline("dot-scoring", M=128).set_params(speeds=(), telephone=False)
+    # Both calls raise a ClipError for an unusable clip.
     train, test = model[:2].fit_transform(speech.path), model[:2].transform(cross_corpus.path)
     compensated = model[2:].fit(train, speech.language).score(test, cross_corpus.language)
     plain = model[3:].fit(train, speech.language).score(test, cross_corpus.language)

@@ -4,11 +4,11 @@ import os
 import re
 import runpy
 import shutil
-import subprocess
 import sys
 import textwrap
+from importlib.machinery import SourceFileLoader
+from importlib.util import module_from_spec, spec_from_loader
 from pathlib import Path
-from types import ModuleType
 
 import joblib
 import pytest
@@ -28,8 +28,12 @@ EXTRAS = {
     "torch": "whisper",
     "transformers": "whisper",
 }
-# The quickstart is tested below, and the others in their own files and phonotactics/test_hmm.py.
 ACCURACY_SCRIPTS = {"identify_speakers", "reuse_ubm", "tune_surface"}
+# These fit several models, so they get one of the two clips of each speaker and language.
+HALF_SAMPLE_SCRIPTS = {
+    *("check_labels", "compare_systems", "reuse_ubm", "tune_surface", "verify_language")
+}
+# The quickstart is tested below, and the others in their own files and phonotactics/test_hmm.py.
 TESTED_ELSEWHERE = {"identify_directory", "quickstart", "serve", "train_phone_recogniser"}
 
 
@@ -68,8 +72,9 @@ def use_empty_directory(tmp_path, monkeypatch):
 @pytest.mark.slow
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
 def test_a_page_s_blocks_print_what_it_shows(page, monkeypatch, capsys):
-    module = ModuleType("page")  # importable, so that the page's own classes pickle
-    monkeypatch.setitem(sys.modules, "page", module)
+    # Without a loader, linecache warns when a library such as torch formats the stack on import.
+    module = module_from_spec(spec_from_loader("page", SourceFileLoader("page", str(page))))
+    monkeypatch.setitem(sys.modules, "page", module)  # so that the page's own classes pickle
     try:
         for block, expected in read_blocks(page):
             exec(compile(block, page, "exec"), vars(module))
@@ -83,10 +88,16 @@ def test_a_page_s_blocks_print_what_it_shows(page, monkeypatch, capsys):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("script", SCRIPTS, ids=lambda script: script.stem)
-def test_an_example_runs_on_the_sample(script):
+def test_an_example_runs_on_the_sample(script, monkeypatch, capsys):
     if "matplotlib" in script.read_text(encoding="utf-8"):
         pytest.importorskip("matplotlib")
-    output = subprocess.check_output([sys.executable, script], text=True)
+    if script.stem in HALF_SAMPLE_SCRIPTS:
+        corpus = fishervoice.datasets.load_sample()
+        half = corpus._make(column[::2] for column in corpus)
+        monkeypatch.setattr(fishervoice.datasets, "load_sample", lambda: half)
+    monkeypatch.setattr(sys, "argv", [str(script)])
+    runpy.run_path(str(script), run_name="__main__")
+    output = capsys.readouterr().out
     assert output
     if script.stem in ACCURACY_SCRIPTS:
         accuracies = re.findall(r"([\d.]+)%", output)

@@ -11,7 +11,7 @@ from fishervoice.audio import find_unusable
 from tests.corpora import DATA, needs_data, read_speech_list
 from tests.fixtures import cosine_similarity
 
-pytestmark = needs_data
+pytestmark = [needs_data, pytest.mark.slow]
 DIRECTORY = DATA and DATA / "audio-forms"
 TABLE = (DIRECTORY / "expected.tsv").read_text("utf-8") if DATA else ""
 ROWS = list(csv.DictReader(TABLE.splitlines(), delimiter="\t"))
@@ -49,8 +49,3 @@ def test_find_unusable_lists_the_unusable_files_without_output(capfd):
     expected = [index for index, row in enumerate(ROWS) if row["outcome"] == "refuse"]
     assert [error.index for error in errors] == expected
     assert capfd.readouterr() == ("", "")
-
-
-@pytest.mark.slow
-def test_no_real_speech_is_unusable():
-    assert find_unusable(read_speech_list("languages16").path) == []

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from fishervoice.audio import load
+from fishervoice.neural import _ctc
 from fishervoice.neural._checkpoint import Checkpoint
 from fishervoice.neural._ctc import CTCDecoder, decode_ctc
 from tests.corpora import needs_data, read_speech_list
@@ -46,10 +47,11 @@ def test_real_speech_is_transcribed(checkpoint):
 
 
 @needs_data
-def test_windows_neither_lose_nor_repeat_speech(checkpoint):
-    parts = [load(path, 16000) for path in read_speech_list("speakers").path[:6]]
-    assert sum(map(len, parts)) > 32 * 16000
+def test_windows_neither_lose_nor_repeat_speech(checkpoint, monkeypatch):
+    parts = [load(path, 16000) for path in read_speech_list("speakers").path[:2]]
     expected = [token for part in parts for token in decode_ctc(part, checkpoint)]
+    monkeypatch.setattr(_ctc, "_WINDOW_SIZE", 6 * 16000)
+    assert sum(map(len, parts)) > 2 * _ctc._WINDOW_SIZE
     actual = decode_ctc(np.concatenate(parts), checkpoint)
     assert SequenceMatcher(None, expected, actual, autojunk=False).ratio() > 0.97
 

@@ -93,6 +93,7 @@ def test_a_penalty_gives_fewer_tokens(discovered, corpus):
     assert 0 < lengths[0] < 0.7 * lengths[1]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("published", "min_accuracy"), [(None, 0.9), (True, 0.6)])
 def test_recipe_generalizes_to_held_out_speakers(corpus, published, min_accuracy):
     is_train = np.isin(corpus.speakers, np.unique(corpus.speakers)[::3])
@@ -116,10 +117,12 @@ def test_recipe_rejects_the_ubm_size_option():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("published", [None, True])
-def test_the_default_tokenizers_differ(corpus, published):
+@pytest.mark.parametrize(("published", "clip_step"), [(None, 50), (True, 16)])
+def test_the_default_tokenizers_differ(corpus, published, clip_step):
+    # The published tokenizers differ only in `n_units`, which the amount of speech limits.
+    clips = corpus.clips[::clip_step]
     tokenizers = build_default_tokenizers(published).values()
-    sequences = {tuple(stage.fit_transform(corpus.clips[::5])[0]) for stage in tokenizers}
+    sequences = {tuple(stage.fit_transform(clips)[0]) for stage in tokenizers}
     assert len(sequences) == len(tokenizers) >= 3
 
 

@@ -47,6 +47,11 @@ def get_trained_model(name):
     return models.TRAINERS[name]()
 
 
+@cache
+def get_trained_outputs(name):
+    return models.predict_outputs(get_trained_model(name))
+
+
 def list_pickled_names(stored):
     """Return the classes and functions that a pickle calls for."""
     names = set()
@@ -124,7 +129,7 @@ def test_a_newer_format_raises(library, tmp_path, monkeypatch):
 @parametrize_recipes
 def test_a_pickle_names_only_public_classes_and_holds_nothing_of_the_clips(name):
     model = get_trained_model(name)
-    models.predict_outputs(model)  # whatever predicting leaves behind would be saved too
+    get_trained_outputs(name)  # whatever predicting leaves behind would be saved too
     stored = pickle.dumps(model, protocol=4)
     assert list_pickled_names(stored) - ALLOWED == set()
     clip = Path(models.get_training_set()[0][0])
@@ -143,7 +148,7 @@ def test_skops_opens_a_model_trusting_only_public_classes(name):
     model = get_trained_model(name)
     loaded = skops.loads(skops.dumps(model), trusted=list(PUBLIC))
     assert loaded.classes_.dtype == model.classes_.dtype
-    assert models.predict_outputs(loaded) == models.predict_outputs(model)
+    assert models.predict_outputs(loaded) == get_trained_outputs(name)
 
 
 @pytest.mark.slow

@@ -135,7 +135,8 @@ def test_speakers_come_from_the_clips():
 def test_grid_search(routing):
     X, y, groups = get_sample_arrays()
     grid = {"estimator__ubm__M": [2, 4]}
-    search = GridSearchCV(fv.make_verifier(), grid, cv=GroupKFold(2), scoring=fv.cavg_scorer)
+    verifier = fv.make_verifier().set_params(estimator__max_rows=0)
+    search = GridSearchCV(verifier, grid, cv=GroupKFold(2), scoring=fv.cavg_scorer)
     with (
         sklearn.config_context(enable_metadata_routing=routing),
         spy_on(_verifier, "check_annotations") as read,
@@ -208,18 +209,18 @@ def test_from_fitted_gives_every_attribute_and_the_same_results(draw_vectors):
     np.testing.assert_array_equal(built.llr(data.X), fitted.llr(data.X))
 
 
-def test_a_frozen_pipeline_beside_a_trained_one(sample):
-    frozen = FrozenEstimator(fv.make_pipeline(M=32).fit(sample.train.X, sample.train.y))
-    verifier = fv.LanguageVerifier([("old", frozen), ("new", fv.make_pipeline(M=4))])
-    verifier.fit(**sample.test)
-    assert verifier.estimators_["old"] is frozen
-    assert verifier.score(sample.train.X, sample.train.y) > 0.9
+def test_a_frozen_pipeline_beside_a_trained_one(verifier, sample):
+    frozen = FrozenEstimator(verifier.estimators_["estimator"])
+    fused = fv.LanguageVerifier([("old", frozen), ("new", fv.make_pipeline(M=4))])
+    fused.fit(**sample.test)
+    assert fused.estimators_["old"] is frozen
+    assert fused.score(sample.train.X, sample.train.y) > 0.9
 
 
 def test_published_calibrators_follow_duration(sample):
     X, y, groups = sample.train.values()
     long = [(np.concatenate([X[row][0], X[row + 1][0]] * 2), 8000) for row in range(0, len(X), 2)]
-    verifier = fv.make_verifier(M=16).set_params(calibration="per-language")
+    verifier = fv.make_verifier(M=16).set_params(calibration="per-language", estimator__max_rows=0)
     coef = verifier.fit(long, y[::2], groups[::2]).back_end_.steps_[1].coef_
     assert coef.shape == (3, 4, 2)
     assert not np.allclose(coef[0], coef[1])
@@ -240,6 +241,7 @@ def test_atvs_systems_have_the_papers_subsystems():
 def test_given_scores_replace_the_partners_stand_ins():
     X, y, groups = get_sample_arrays()
     verifier = fv.make_verifier("atvs1", M=4, tokenizers=[fv.HMMTokenizer(8)])
+    verifier.set_params(**{name: 0 for name in verifier.get_params() if name.endswith("max_rows")})
     assert len(clone(verifier).fit(X, y, groups).estimators_) == 9
     scores = np.random.default_rng(0).normal(size=(len(X), 4))
     verifier.fit(X, y, groups, extra_scores=scores)
