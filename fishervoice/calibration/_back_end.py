@@ -89,6 +89,11 @@ class BackEnd(CalibrationStep):
         back_end.steps_, back_end.min_duration_ = [ScaleCalibration.from_identity()], 0.0
         return back_end
 
+    @property
+    def is_default(self) -> bool:
+        """Whether `fusion`, `calibration` and `tnorm` have their default values."""
+        return (self.fusion, self.calibration, self.tnorm) == ("logistic", "joint", False)
+
     def transform(
         self, scores: Mapping[str, Array], durations: Array, *, select: bool = True
     ) -> Array:

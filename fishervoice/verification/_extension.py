@@ -66,7 +66,7 @@ def check_extensible(subsystems: Subsystems, back_end: BackEnd, *, has_partners:
         reason = "it fuses several subsystems, conditions or extra_scores"
     elif not isinstance(classifier, CosineClassifier):
         reason = f"its classifier is a {type(classifier).__name__}, not a CosineClassifier"
-    elif (back_end.fusion, back_end.calibration, back_end.tnorm) != ("logistic", "joint", False):
+    elif not back_end.is_default:
         reason = "its fusion, calibration or tnorm is not the default"
     else:
         return

@@ -7,6 +7,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import ClassifierMixin
+from sklearn.frozen import FrozenEstimator
 from sklearn.utils import _safe_indexing, check_consistent_length, check_random_state, column_or_1d
 from sklearn.utils.validation import check_is_fitted
 
@@ -730,7 +731,7 @@ class LanguageVerifier(ClassifierMixin, CachingStage):
 
         inputs, trials = expand_inputs(input_groups, columns), development.trials
         self.back_end_ = self._make_back_end(inputs, columns, seed)
-        is_complete = all(len(model.classes_) == len(classes) for model in models.values())
+        is_complete = all(np.array_equal(model.classes_, classes) for model in models.values())
         self.back_end_.set_params(calibrated=is_complete and self._has_calibrated_scores())
         log_likelihoods = self.back_end_.fit_trials(scores, trials)
         self.partner_columns_ = {name: item.tolist() for name, item in extra_columns.items()}
@@ -758,14 +759,16 @@ class LanguageVerifier(ClassifierMixin, CachingStage):
     def _has_calibrated_scores(self) -> bool:
         """Return whether the default back end gets nothing but one calibrated subsystem."""
         model, *others = self.estimators_.values()
-        is_default = (self.fusion, self.calibration, self.tnorm) == ("logistic", "joint", False)
-        return is_default and not others and is_calibrated(flatten_steps(model)[-1])
+        return self.back_end_.is_default and not others and is_calibrated(flatten_steps(model)[-1])
 
     def _learn_scarce_languages(self, data: Any, labels: Array) -> None:
         """Add the languages with too few clips to hold out, which a prior can still learn."""
         name, model = next(iter(self.estimators_.items()))
         rows = np.flatnonzero(np.isin(labels, np.setdiff1d(self.classes_, model.classes_)))
-        if len(rows) and self._has_calibrated_scores() and not self.partner_columns_:
+        can_learn = not (
+            self.partner_columns_ or isinstance(flatten_steps(model)[-1], FrozenEstimator)
+        )
+        if len(rows) and can_learn and self._has_calibrated_scores():
             _, self.estimators_, self.back_end_ = extend_languages(
                 self.estimators_,
                 BackEnd.from_calibrated(name, len(model.classes_)),
