@@ -50,9 +50,10 @@ def compute_row(
         entry = CacheEntry(loader.cache, partial(get_key, function))
         if (array := entry.read()) is not None:
             return array
-        samples, rate, _ = speech = _load_speech(function, loader, variant, window)
+        samples, rate, regions = speech = _load_speech(function, loader, variant, window)
         if defer and function.transform_batch and len(samples) <= _MAX_DEFERRED_DURATION * rate:
-            return _DeferredTransform(speech, entry)
+            # An excerpt is a view, which would keep its whole recording in memory.
+            return _DeferredTransform((samples.copy(), rate, regions), entry)
         return entry.write(function.transform(*speech))
 
     transforms: dict[Hashable, Any] = {}

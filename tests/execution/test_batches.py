@@ -8,7 +8,8 @@ import numpy as np
 import pytest
 
 from fishervoice import Cache, NoSpeechError
-from fishervoice.execution import ClipFunction, apply_function, check_clips
+from fishervoice.audio import Augmentation
+from fishervoice.execution import ClipFunction, apply_function, check_clips, wrap_speech
 from tests.fixtures import RATE
 
 
@@ -49,3 +50,18 @@ def test_an_error_in_a_batch_belongs_to_its_clip():
     with pytest.raises(NoSpeechError, match="lasts 7 s") as raised:
         measure_durations([1, 7, 2])
     assert raised.value.index == 1
+
+
+def test_an_excerpt_in_a_batch_does_not_retain_its_whole_clip():
+    def measure_retained_bytes(batch):
+        arrays = (samples if samples.base is None else samples.base for samples, *_ in batch)
+        return [np.array(array.nbytes) for array in arrays]
+
+    function = ClipFunction(
+        measure_duration, RATE, str, detect_speech=False, transform_batch=measure_retained_bytes
+    )
+    noise = np.random.default_rng(0).normal(size=3 * RATE)
+    excerpts = wrap_speech([noise] * 2, RATE).augment(
+        [0, 1], [Augmentation(excerpt_duration=1)] * 2
+    )
+    assert apply_function(excerpts, function) == [4 * RATE] * 2
