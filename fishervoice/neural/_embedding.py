@@ -120,7 +120,7 @@ class NeuralEmbedding(ClipStage):
         return ClipFunction(
             partial(_embed_clip, embed),
             self.analysis_rate_,
-            partial(compute_digest, embed.func.__name__, embed.args, embed.keywords),
+            partial(compute_digest, _describe_value(embed)),
             detect_speech=self.detect_speech,
             transform_batch=embed,
             postprocess=partial(_apply_scale, self.scale_),
@@ -146,6 +146,14 @@ def choose_layers(layers: tuple[int, int] | None, n_layers: int) -> tuple[int, i
     check_integer("layers[0]", layers[0], 1, n_layers)
     check_integer("layers[1]", layers[1], layers[0], n_layers)
     return int(layers[0]), int(layers[1])
+
+
+def _describe_value(value: object) -> object:
+    """Return `value` with each `partial` expanded, since its `repr` has a memory address."""
+    if not isinstance(value, partial):
+        return value
+    arguments = [_describe_value(argument) for argument in value.args]
+    return value.func.__module__, value.func.__qualname__, arguments, value.keywords
 
 
 def _embed_clip(embed: Callable[[Sequence[Speech]], Array], *clip: Any) -> Array:
