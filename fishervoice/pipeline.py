@@ -102,12 +102,8 @@ def add_variants(model: Any, clips: ClipList) -> tuple[ClipList, Array]:
     return clips, np.arange(len(clips))
 
 
-def fit_classifier(steps: Sequence[Any], X: Any, y: Any) -> None:
-    """Fit the last of the flattened `steps` on `X`, the output of the others, which are fitted.
-
-    Its `biases_` are left to the caller, since calibration replaces them.
-    """
-    classifier = steps[-1]
+def fit_classifier(classifier: Any, X: Any, y: Any) -> None:
+    """Fit `classifier`, but leave any `biases_` to the caller, since calibration replaces them."""
     (classifier.fit_uncorrected if corrects_bias(classifier) else classifier.fit)(X, y)
 
 
@@ -245,7 +241,7 @@ class SpeechPipeline(Stage, Pipeline):
             steps[:cut] = fitted
             self.steps = replace_steps(self, iter(steps)).steps
         transformer = make_pipeline(*steps[cut:-1], None) if steps[cut:-1] else None
-        fit_classifier(steps, X if transformer is None else transformer.fit_transform(X, y), y)
+        fit_classifier(steps[-1], X if transformer is None else transformer.fit_transform(X, y), y)
         if needs_biases:
             steps[-1].fit_biases(X, y, origins=origins, transformer=transformer)
 

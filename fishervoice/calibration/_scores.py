@@ -18,11 +18,6 @@ class ClipScores(NamedTuple):
     scores: dict[str, Array]
     durations: Array
 
-    def select_rows(self, rows: Any) -> ClipScores:
-        """Return the clips at `rows`."""
-        scores = {name: matrix[rows] for name, matrix in self.scores.items()}
-        return ClipScores(scores, self.durations[rows])
-
 
 def concatenate_scores(parts: Sequence[ClipScores]) -> ClipScores:
     """Return the rows of all `parts`."""

@@ -23,7 +23,6 @@ class BlockDetector:
     """Detects speech in blocks of `block_duration` whole seconds, as if in the whole recording."""
 
     def __init__(self, sample_rate: int, channel_count: int, block_duration: int) -> None:
-        self.channel_count = channel_count
         self._sample_rate = sample_rate
         self._block_length = block_duration * sample_rate
         self._context_length = CONTEXT_DURATION * sample_rate

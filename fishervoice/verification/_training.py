@@ -45,15 +45,15 @@ def _fit_transformer(y: Array, step: Any, inputs: list[Any]) -> tuple[Any, list[
     return step, [train, *map(step.transform, tests)]
 
 
-def _fit_chains(chains: Chains, X: Any, y: Array, shared_steps: list[Any]) -> Chains:
-    """Return clones of `chains` fitted on `X`, which is the output of `shared_steps`."""
+def _fit_chains(chains: Chains, X: Any, y: Array) -> Chains:
+    """Return clones of `chains` fitted on `X`."""
     fitted = {}
     transformers = {name: chain[:-1] for name, chain in chains.items()}
     fit_step = partial(_fit_transformer, y)
     for names, steps, (output,) in traverse_chains(transformers, [X], fit_step, _get_step_key):
         for name in names:
             fitted[name] = [*steps, clone(chains[name][-1])]
-            fit_classifier(shared_steps + fitted[name], output, y)
+            fit_classifier(fitted[name][-1], output, y)
     return fitted
 
 
@@ -74,7 +74,6 @@ def _rescale_scores(held_out: Array, fold_probe: Array, final_probe: Array) -> A
 
 def _cross_fit_chains(
     chains: Chains,
-    shared_steps: list[Any],
     inputs: list[Any],
     origins: Array,
     development: DevelopmentSet,
@@ -82,7 +81,7 @@ def _cross_fit_chains(
 ) -> Iterator[tuple[str, list[Any], Array]]:
     """Yield each chain's name, its fit to all training rows, and its held-out scores of all trials.
 
-    `inputs` are the outputs of `shared_steps` for the training rows and for any other trials.
+    `inputs` are the unsupervised steps' outputs for the training rows and for any other trials.
     `origins` gives the trial that each training row is a variant of.
     """
     y, folds = development.languages[origins], development.folds
@@ -101,7 +100,7 @@ def _cross_fit_chains(
 
     def fit_fold(is_training: Array) -> Callable[[Array], Array]:
         rows = np.flatnonzero(is_training[origins])
-        fitted = _fit_chains(chains, _safe_indexing(inputs[0], rows), y[rows], shared_steps)
+        fitted = _fit_chains(chains, _safe_indexing(inputs[0], rows), y[rows])
         return partial(score_trials, fitted)
 
     # Excerpts if there are enough, because no model has overfitted them.
@@ -117,7 +116,7 @@ def _cross_fit_chains(
             "more, to score the others. With a larger cv, it holds out fewer."
         )
         raise
-    final = _fit_chains(chains, inputs[0], y, shared_steps)
+    final = _fit_chains(chains, inputs[0], y)
     matrices = held_out, fold_probes.mean(axis=0), score_trials(final, probe)
     classifiers = (final[name][-1] for name in chains)
     ends = np.cumsum([len(item.classes_) + is_calibrated(item) for item in classifiers])
@@ -152,9 +151,7 @@ def _cross_fit_subsystems(
     fit_step = partial(_fit_transformer, development.languages[origins])
     for names, shared_steps, inputs in traverse_chains(unsupervised, data, fit_step, _get_step_key):
         chains = {name: parts[name][1] for name in names}
-        for name, steps, scores in _cross_fit_chains(
-            chains, shared_steps, inputs, origins, development, n_jobs
-        ):
+        for name, steps, scores in _cross_fit_chains(chains, inputs, origins, development, n_jobs):
             yield name, replace_steps(subsystems[name], iter(shared_steps + steps)), scores
 
 
