@@ -15,6 +15,7 @@ from ._clip import (
     MAX_RATE as MAX_RATE,
     MIN_RATE as MIN_RATE,
     Clip,
+    get_source_path as get_source_path,
 )
 from ._energy import (
     HOP_DURATION as HOP_DURATION,

@@ -53,13 +53,8 @@ class Clip:
     @property
     def name(self) -> str:
         """The description of this clip in error messages."""
-        label = get_encoded_row(self.source)
-        if isinstance(label, Mapping):
-            label = label.get("path")
-        elif not isinstance(label, str | os.PathLike):
-            label = getattr(label, "name", None)
-        has_name = isinstance(label, str | os.PathLike)
-        parts = [repr(str(label)) if has_name else "audio in memory"]
+        path = get_source_path(self.source)
+        parts = ["audio in memory" if path is None else repr(path)]
         for template, value in (
             ("channel {}", self.channel),
             ("from {} s", self.start),
@@ -68,6 +63,16 @@ class Clip:
             if value is not None:
                 parts.append(template.format(value))
         return ", ".join(parts)
+
+
+def get_source_path(source: Any) -> str | None:
+    """Return the path or file name of any form of audio, or None if it has none."""
+    path = get_encoded_row(source)
+    if isinstance(path, Mapping):
+        path = path.get("path")
+    elif not isinstance(path, str | os.PathLike):
+        path = getattr(path, "name", None)
+    return os.fsdecode(path) if isinstance(path, str | os.PathLike) else None
 
 
 def check_layout(rate: Any, channels: int, seconds: float = 0) -> None:

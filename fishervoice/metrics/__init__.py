@@ -18,7 +18,7 @@ from ._plotting import create_axes as create_axes
 from ._report import EvaluationReport, evaluation_report
 from ._scorer import cavg_scorer
 from ._spectrum import SpectrumDisplay
-from ._text import escape_plot_text as escape_plot_text
+from ._text import escape_plot_text as escape_plot_text, escape_unprintable as escape_unprintable
 
 __all__ = [
     "ConfusionDisplay",

@@ -1,14 +1,13 @@
 """A table of per-clip results, whose column types do not depend on its rows."""
 
-import os
-from collections.abc import Mapping
 from numbers import Real
 from typing import Any
 
 import numpy as np
 
 from .._base import Array
-from ..audio import Clip
+from ..audio import Clip, get_source_path
+from ..metrics import escape_unprintable
 
 _PRINTED_ROW_COUNT = 20
 _PRINTED_CELL_WIDTH = 40
@@ -35,7 +34,7 @@ class ClipTable(dict[str, Array]):
 def _format_cell(value: Any, column_name: str) -> str:
     if isinstance(value, float):
         return "" if np.isnan(value) else f"{value:.3f}"
-    text = "".join(char if char.isprintable() else repr(char)[1:-1] for char in str(value))
+    text = escape_unprintable(value)
     if len(text) <= _PRINTED_CELL_WIDTH:
         return text
     length = _PRINTED_CELL_WIDTH - 3
@@ -67,10 +66,8 @@ def make_label_column(labels: Array, indices: Array) -> Array:
 def describe_clip(item: Any, index: int) -> str:
     """Return the path of `item`, or else its `index`, with any span as a media fragment."""
     clip = item if isinstance(item, Clip) else Clip(item)
-    path = clip.source
-    if not isinstance(path, str | os.PathLike):
-        path = path.get("path") if isinstance(path, Mapping) else getattr(path, "name", None)
-    name = os.fsdecode(path) if isinstance(path, str | os.PathLike) else f"<clip {index}>"
+    path = get_source_path(clip.source)
+    name = f"<clip {index}>" if path is None else path
     fragment = []
     if clip.start or clip.end:
         fragment.append(f"t={clip.start or 0:.12g}" + (f",{clip.end:.12g}" if clip.end else ""))

@@ -11,6 +11,7 @@ from numpy.testing import assert_array_equal
 from fishervoice import Clip, UnreadableAudioError
 from fishervoice.audio import find_unusable, list_clips, load
 from fishervoice.execution import check_clips
+from fishervoice.verification._clip_table import describe_clip
 from tests.audio.encoding import RATE, encode_soundfile, make_signal
 from tests.fixtures import get_sample_files, get_small_model
 
@@ -99,3 +100,8 @@ def test_listing_a_column_neither_decodes_nor_copies_it(make_dataset):
         tracemalloc.stop()
     assert len(clips) == 50
     assert peak_bytes < len(content)
+
+
+def test_a_table_names_a_decoder_by_the_path_of_its_row():
+    row = {"bytes": b"text", "path": "row.wav"}
+    assert describe_clip(SimpleNamespace(_hf_encoded=row, stream_index=0), 0) == "row.wav"
