@@ -3,6 +3,7 @@
 from ._checkpoint import Checkpoint as Checkpoint
 from ._ctc import CTCDecoder as CTCDecoder, decode_ctc as decode_ctc
 from ._embedding import Embedder as Embedder
+from ._stage import CheckpointStage as CheckpointStage
 from ._transformers import TransformersEmbedding
 from ._windows import SAMPLE_RATE as SAMPLE_RATE
 from .whisper import (

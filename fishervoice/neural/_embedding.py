@@ -7,27 +7,23 @@ from typing import Any, Self
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from .._base import Array, StrPath, check_choice, check_integer, compute_digest
+from .._base import Array, check_choice, check_integer, compute_digest
 from ..audio import resample
-from ..execution import ClipFunction, ClipStage, Speech, check_clips
+from ..execution import ClipFunction, Speech, check_clips
 from ._checkpoint import Checkpoint
+from ._stage import CheckpointStage
 from ._windows import SAMPLE_RATE
 
 type Embedder = partial[Array]
 
 
-class NeuralEmbedding(ClipStage):
+class NeuralEmbedding(CheckpointStage):
     """A stage that turns each clip into one vector, with a network that is not trained.
 
     A subclass defines `_fit_network` and `_make_embedder`.
     """
 
-    runtime_parameters = (*ClipStage.runtime_parameters, "checkpoint", "device", "precision")
-    checkpoint: StrPath
-    revision: str | None
     detect_speech: bool
-    precision: str
-    device: str
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Resolve the revision, the layers and the rate, and estimate each unit's scale.
@@ -50,7 +46,7 @@ class NeuralEmbedding(ClipStage):
     def fit_without_clips(self) -> Self:
         """Resolve the revision and the layers, at `analysis_rate` and with no scale estimated."""
         self.check_parameters()
-        checkpoint = self._resolve_checkpoint(self.revision)
+        checkpoint = self._resolve_checkpoint(self.checkpoint, self.revision)
         self.revision_, self.analysis_rate_ = checkpoint.revision, self.analysis_rate
         self.scale_ = np.ones(1, np.float32)
         self._fit_network(checkpoint)
@@ -112,11 +108,14 @@ class NeuralEmbedding(ClipStage):
         raise NotImplementedError
 
     def _make_embedder(self, checkpoint: Checkpoint) -> Embedder:
-        """Return a function from a sequence of `Speech` to rows. Its arguments are its key."""
+        """Return a `partial` from a sequence of `Speech` to float32 (n_clips, n_features).
+
+        Its function's name and the `repr` of its arguments are the cache key.
+        """
         raise NotImplementedError
 
     def get_clip_function(self) -> ClipFunction:
-        embed = self._make_embedder(self._resolve_checkpoint(self.revision_))
+        embed = self._make_embedder(self._resolve_checkpoint(self.checkpoint, self.revision_))
         return ClipFunction(
             partial(_embed_clip, embed),
             self.analysis_rate_,
@@ -125,11 +124,6 @@ class NeuralEmbedding(ClipStage):
             transform_batch=embed,
             postprocess=partial(_apply_scale, self.scale_),
             stack=True,
-        )
-
-    def _resolve_checkpoint(self, revision: str | None) -> Checkpoint:
-        return Checkpoint.resolve(
-            self.checkpoint, revision, device=self.device, precision=self.precision
         )
 
     def check_parameters(self) -> None:

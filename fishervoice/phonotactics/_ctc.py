@@ -5,11 +5,11 @@ from typing import Any, Self
 
 from .._base import StrPath
 from ..execution import ClipFunction, check_clips
-from ..neural import Checkpoint, CTCDecoder, decode_ctc
+from ..neural import CheckpointStage, CTCDecoder, decode_ctc
 from ._pretrained import PretrainedTokenizer
 
 
-class CTCTokenizer(PretrainedTokenizer):
+class CTCTokenizer(PretrainedTokenizer, CheckpointStage):
     """Turn clips into the symbols of a Hugging Face CTC model: phones, letters or word pieces.
 
     Each frame's likeliest symbol is taken, repeats are merged and blanks dropped. Long clips are
@@ -43,13 +43,6 @@ class CTCTokenizer(PretrainedTokenizer):
         The rate of analysis, chosen as in `PocketsphinxTokenizer`.
     """
 
-    runtime_parameters = (
-        *PretrainedTokenizer.runtime_parameters,
-        "checkpoint",
-        "device",
-        "precision",
-    )
-
     def __init__(
         self,
         checkpoint: StrPath = "facebook/wav2vec2-base-960h",
@@ -74,17 +67,12 @@ class CTCTokenizer(PretrainedTokenizer):
     def fit(self, X: Any, y: Any = None) -> Self:
         """Load the model and resolve its revision and the rate for the clips `X`; ignore `y`."""
         clips = check_clips(X, self.sample_rate)
-        checkpoint = self._resolve_checkpoint(self.revision)
+        checkpoint = self._resolve_checkpoint(self.checkpoint, self.revision)
         checkpoint.get_shared(CTCDecoder)
         self.revision_ = checkpoint.revision
         return super().fit(clips)
 
     def get_clip_function(self) -> ClipFunction:
-        checkpoint = self._resolve_checkpoint(self.revision_)
+        checkpoint = self._resolve_checkpoint(self.checkpoint, self.revision_)
         tokenize = partial(decode_ctc, checkpoint=checkpoint)
         return self._make_clip_function(tokenize, "ctc", checkpoint)
-
-    def _resolve_checkpoint(self, revision: str | None) -> Checkpoint:
-        return Checkpoint.resolve(
-            self.checkpoint, revision, device=self.device, precision=self.precision
-        )

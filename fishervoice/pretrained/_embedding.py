@@ -105,7 +105,8 @@ class PretrainedEmbedding(WhisperEmbedding):
             self.scale_ = np.pad(scale, (0, n_features - len(scale)), constant_values=1)
         if self.large_checkpoint is not None:
             is_hub_name = self.large_checkpoint == ENCODERS["large"].checkpoint
-            large = self._resolve_large(ENCODERS["large"].revision if is_hub_name else None)
+            revision = ENCODERS["large"].revision if is_hub_name else None
+            large = self._resolve_checkpoint(self.large_checkpoint, revision)
             if (name, _identify_encoder(large)) != ("small", "large"):
                 raise ValueError(
                     f"The model 'large' needs the weights of {ENCODERS['large'].checkpoint} and "
@@ -119,11 +120,8 @@ class PretrainedEmbedding(WhisperEmbedding):
         embed = partial(super()._make_embedder(checkpoint), shortcuts=Shortcuts(**self.shortcuts_))
         if self.large_revision_ is None:
             return embed
-        return partial(embed_in_cascade, embed, self._resolve_large(self.large_revision_))
-
-    def _resolve_large(self, revision: str | None) -> Checkpoint:
-        options = {"device": self.device, "precision": self.precision}
-        return Checkpoint.resolve(self.large_checkpoint, revision, **options)  # type: ignore[arg-type]
+        large = self._resolve_checkpoint(self.large_checkpoint, self.large_revision_)  # type: ignore[arg-type]
+        return partial(embed_in_cascade, embed, large)
 
 
 def embed_in_cascade(embed_small: Embedder, large: Checkpoint, clips: Sequence[Speech]) -> Array:
