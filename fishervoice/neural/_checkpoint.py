@@ -1,14 +1,13 @@
 """Hugging Face checkpoints: their revisions, and loading each once in a process."""
 
-import hashlib
 import json
 import os
 import re
 import threading
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from dataclasses import dataclass
-from functools import cache, lru_cache
+from functools import lru_cache
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -19,16 +18,12 @@ lazy import huggingface_hub
 
 from .._base import StrPath, check_choice, import_extra, is_main_thread
 from ._backends import Backend, NumpyBackend, TorchBackend
+from ._directory import DIGEST_PREFIX, FileStates, check_digest, is_download, stat_files
 
 # transformers changes process-wide settings while it loads, and two threads need only one copy.
 _LOADING = threading.RLock()
-_DIGEST_PREFIX = "sha256:"
-_WEIGHT_KINDS = "safetensors", "bin"
 _COMMIT = re.compile(r"[0-9a-f]{40}")
 _HUB_NAME = re.compile(r"\w[\w.-]*/\w[\w.-]*")
-
-type _FileState = tuple[int, ...]
-type _FileStates = tuple[tuple[Path, _FileState], ...]
 
 
 def import_torch_extra(module: str) -> Any:
@@ -73,9 +68,9 @@ class Checkpoint:
         if directory.is_dir():
             # A Hub name at a commit is unambiguous, whatever the working directory holds.
             is_pinned_name = _HUB_NAME.fullmatch(name) and _COMMIT.fullmatch(revision or "")
-            if not is_pinned_name or _is_download(directory, revision):
-                return cls(str(directory), _check_digest(directory, revision), device, precision)
-        elif revision and revision.startswith(_DIGEST_PREFIX):
+            if not is_pinned_name or is_download(directory, revision):
+                return cls(str(directory), check_digest(directory, revision), device, precision)
+        elif revision and revision.startswith(DIGEST_PREFIX):
             raise ValueError(
                 f"This model needs the checkpoint with digest {revision}, and {name!r} is not "
                 "a directory. Copy it there, or set `checkpoint` to its new path."
@@ -85,7 +80,7 @@ class Checkpoint:
     def get_shared[Result](self, build: Callable[..., Result], *arguments: Any) -> Result:
         """Return `build(self, *arguments)`, made once for all estimators and threads."""
         # Weights are memory-mapped, so a network must not outlive a change to its files.
-        file_states = _stat_files(Path(self.name)) if self.is_local else ()
+        file_states = stat_files(Path(self.name)) if self.is_local else ()
         with _LOADING:
             network: Result = _build_once(file_states, build, self, *arguments)
         return network
@@ -113,7 +108,7 @@ class Checkpoint:
     @property
     def is_local(self) -> bool:
         """Whether `name` is a directory, rather than a repository on the Hub."""
-        return self.revision.startswith(_DIGEST_PREFIX)
+        return self.revision.startswith(DIGEST_PREFIX)
 
     @property
     def uses_torch(self) -> bool:
@@ -163,7 +158,7 @@ def limit_worker_threads() -> AbstractContextManager[Any]:
 
 
 @lru_cache(maxsize=4)
-def _build_once(cache_key: _FileStates, build: Callable[..., Any], *arguments: Any) -> Any:
+def _build_once(cache_key: FileStates, build: Callable[..., Any], *arguments: Any) -> Any:
     return build(*arguments)
 
 
@@ -209,74 +204,6 @@ def _download_file(name: str, revision: str | None, filename: str) -> Path:
     return Path(huggingface_hub.hf_hub_download(name, filename, revision=revision))
 
 
-def _list_files(directory: Path, kinds: Iterable[str]) -> list[Path]:
-    return sorted(path for kind in kinds for path in directory.glob(f"*.{kind}"))
-
-
-def _stat_file(path: Path) -> _FileState:
-    status = path.stat()
-    # The modification time can be set back, and on Windows `st_ctime` is the creation time.
-    return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
-
-
-def _stat_files(directory: Path) -> _FileStates:
-    """Return the path and state of each weight and JSON file."""
-    files = _list_files(directory, (*_WEIGHT_KINDS, "json"))
-    if directory / "config.json" not in files:
-        raise ValueError(
-            f"{str(directory)!r} is not a Hugging Face checkpoint: it has no config.json."
-        )
-    return tuple((path, _stat_file(path)) for path in files)
-
-
-@cache
-def _hash_file(path: Path, cache_key: _FileState) -> bytes:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").digest()
-
-
-def _hash_files(files: Iterable[tuple[Path, _FileState]]) -> str:
-    parts = (path.name.encode() + _hash_file(path, state) for path, state in files)
-    return _DIGEST_PREFIX + hashlib.sha256(b"".join(parts)).hexdigest()
-
-
-def _check_digest(directory: Path, revision: str | None) -> str:
-    """Return the digest of a directory, or raise if `revision` names other weights."""
-    files = _stat_files(directory)
-    # macOS adds a hidden `._name` beside each file that it copies to another file system.
-    digest = _hash_files(item for item in files if not item[0].name.startswith("."))
-    # A model saved in format 1 or 2 has a digest that covers the hidden files too.
-    if (
-        revision in (None, digest)
-        or revision == _hash_files(files)
-        or _is_download(directory, revision)
-    ):
-        return digest
-    advice = (
-        "Restore that checkpoint"
-        if str(revision).startswith(_DIGEST_PREFIX)
-        else f"Fetch it with `hf download NAME --revision {revision} --local-dir DIRECTORY`"
-    )
-    raise ValueError(
-        f"The checkpoint in {str(directory)!r} has the digest {digest}, but revision {revision} is "
-        f"needed: other weights give other results. {advice}, or fit again."
-    )
-
-
-def _is_download(directory: Path, commit: str | None) -> bool:
-    """Return whether `directory` is the Hub cache's or `hf download --local-dir`'s for `commit`."""
-
-    def matches_record(path: Path) -> bool:
-        record = directory / ".cache" / "huggingface" / "download" / f"{path.name}.metadata"
-        fields = record.read_text().split() if record.is_file() else []
-        return fields[:1] == [commit] and fields[1:2] == [_hash_file(path, _stat_file(path)).hex()]
-
-    if (directory.parent.name, directory.name) == ("snapshots", commit):
-        return True
-    weights = [path for path in _list_files(directory, _WEIGHT_KINDS) if path.name[0] != "."]
-    return bool(weights) and all(map(matches_record, weights))
-
-
 @contextmanager
 def _annotate_load_errors(name: str, revision: str | None, filename: str) -> Iterator[None]:
     """Raise `OSError` with advice if `filename` of a checkpoint cannot be found or downloaded."""
@@ -295,7 +222,7 @@ def _annotate_load_errors(name: str, revision: str | None, filename: str) -> Ite
         )
         advice = (
             "Check that the directory holds all that `save_pretrained` writes"
-            if revision and revision.startswith(_DIGEST_PREFIX)
+            if revision and revision.startswith(DIGEST_PREFIX)
             else "It is not a directory with that revision; if it is a Hugging Face name, fetch it "
             f"with `{command}`"
         )
