@@ -67,7 +67,8 @@ class LogisticFusion(CalibrationStep):
         penalty[1 + n_languages :] = max(1, (covariates.shape[1] - 1 - n_languages) / 2)
         # A language without a column of its own depends on these weights alone.
         penalty[:, ~blocks.any(axis=(0, 1))] /= 20
-        penalty[0] = np.minimum(penalty[1], _OFFSET_PENALTY)
+        limits: Array = penalty[1]
+        penalty[0] = np.minimum(limits, _OFFSET_PENALTY)
         self.scales_, self.coef_ = fit_logistic(
             blocks, basis, covariates, trials.codes, trials.weights, (_SCALE_PENALTY, penalty)
         )

@@ -162,7 +162,8 @@ class NearestTemplateClassifier(TransformerMixin, BiasCorrectedClassifier):
 
     def _compute_distances(self, vectors: Array) -> Array:
         similarities, squared_norms = self._compute_similarities(vectors)
-        distances: Array = np.sqrt(np.maximum(squared_norms - 2 * similarities, 0))
+        squared_distances = np.maximum(squared_norms - 2 * similarities, 0)
+        distances: Array = np.sqrt(squared_distances)
         return distances
 
     def _compute_similarities(self, vectors: Array) -> tuple[Array, Array]:

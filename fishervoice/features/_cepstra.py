@@ -37,7 +37,9 @@ def _build_htk_filters(analysis: Analysis, n_fft: int) -> Array:
     mels = np.log1p(np.fft.rfftfreq(n_fft, 1 / analysis.rate) / 700)
     low, high = np.log1p(np.array(analysis.band) / 700)
     centres, width = np.linspace(low, high, analysis.n_filters + 2, retstep=True)
-    filters: Array = np.maximum(0, 1 - np.abs(mels - centres[1:-1, None]) / width)
+    peaks: Array = centres[1:-1, None]
+    distances: Array = np.abs(mels - peaks) / width
+    filters: Array = np.maximum(0, 1 - distances)
     filters[:, : int(analysis.band[0] * n_fft / analysis.rate + 1.5)] = 0  # HTK's first bin
     filters[:, -1] = 0
     return filters

@@ -40,7 +40,8 @@ class SpeakerTotals:
             by_class = zip(self.speakers_by_class, self.totals_by_class, strict=True)
             sums = np.stack([speaker_weights[:, ids] @ totals for ids, totals in by_class], axis=1)
             clip_counts, correct_counts = sums[..., 0], sums[..., 1]
-            costs = np.split(sums[..., 2:] / clip_counts[..., None], 2, axis=-1)
+            means: Array = sums[..., 2:] / clip_counts[..., None]
+            costs = np.split(means, 2, axis=-1)
             accuracy = correct_counts.sum(axis=1) / clip_counts[:, :-1].sum(axis=1)
             recall = (correct_counts / clip_counts)[:, :-1]
         weights = self.trials.compute_condition_weights(clip_counts > 0)

@@ -93,8 +93,8 @@ class Trials:
         error_counts = np.zeros(self.trial_types.shape)
         sums = sum_by_class(self.is_error.astype(float), self.class_indices)
         error_counts[: len(sums)] = sums
-        clip_counts = np.where(self.clip_counts, self.clip_counts, np.nan)
-        return np.asarray(error_counts / clip_counts[:, None])
+        clip_counts = np.where(self.clip_counts, self.clip_counts, np.nan)[:, None]
+        return np.asarray(error_counts / clip_counts)
 
     def select_clips(self, mask: Array) -> Trials:
         """Return the trials of the clips in `mask`."""
