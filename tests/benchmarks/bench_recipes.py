@@ -13,7 +13,7 @@ import joblib
 import numpy as np
 
 from fishervoice import NoSpeechError, make_verifier
-from fishervoice.audio import load
+from fishervoice.audio import find_unusable, load
 from fishervoice.metrics import cavg, cllr, min_cavg, min_cllr
 from fishervoice.verification import _verifier
 from tests.benchmarks.bench_vad import load_test_sounds
@@ -37,6 +37,14 @@ def count_accepted_in_noise(verifier, paths, languages, category):
         with suppress(NoSpeechError):
             count += verifier.verify([(mixture, 8000)], language)[0]
     return count
+
+
+def score_calls(verifier, paths):
+    """Return the LLRs over a telephone line, or 0 for a clip that then has no detected speech."""
+    calls, llr = simulate_calls(paths), np.zeros((len(paths), len(verifier.classes_)))
+    rows = np.delete(np.arange(len(paths)), [error.index for error in find_unusable(calls)])
+    llr[rows] = verifier.llr([calls[row] for row in rows])
+    return llr
 
 
 def format_metrics(y, llr, labels):
@@ -84,7 +92,7 @@ class RecipeResults:
         self.languages.append(languages)
         self.llr.append(verifier.llr(paths))
         if self.recipe in WIDEBAND_RECIPES:
-            self.telephone_llr.append(verifier.llr(simulate_calls(paths)))
+            self.telephone_llr.append(score_calls(verifier, paths))
         for category in self.accepted:
             self.accepted[category] += count_accepted_in_noise(verifier, paths, languages, category)
         if not self.cross_corpus_cells:
