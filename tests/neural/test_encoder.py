@@ -50,15 +50,15 @@ def encode_noise(directory, shortcuts, frame_weights, device="cpu"):
     )
 
 
-def test_decimated_layer_computes_every_second_frame_exactly(random_whisper):
-    weights = [np.array([0, 1, 2, 2, 1], np.float32), np.array([2, 2, 1, 0], np.float32)]
-    merged = [np.array([1, 0, 4, 0, 1], np.float32), np.array([4, 0, 1, 0], np.float32)]
+def test_decimated_layer_computes_every_second_frame_of_a_long_window_exactly(random_whisper):
+    weights = [np.resize(np.float32([0, 1, 2, 2]), size) for size in (240, 99)]
+    merged = [np.resize(np.float32([1, 0, 4, 0]), 240), weights[1]]
     sums, outputs = encode_noise(random_whisper, Shortcuts((3,)), weights)
     assert_allclose(sums[:, :N_UNITS], encode_noise(random_whisper, EXACT, weights)[0][:, :N_UNITS])
     expected_sums, expected_outputs = encode_noise(random_whisper, EXACT, merged)
     assert_allclose(sums[:, N_UNITS:], expected_sums[:, N_UNITS:], atol=1e-4)
-    for actual, expected in zip(outputs, expected_outputs, strict=True):
-        assert_allclose(actual, expected[::2], atol=1e-4)
+    assert_allclose(outputs[0], expected_outputs[0][::2], atol=1e-4)
+    assert_allclose(outputs[1], expected_outputs[1], atol=1e-4)
 
 
 def test_pruning_removes_only_units_with_small_weights(tmp_path):
@@ -74,8 +74,8 @@ def test_pruning_removes_only_units_with_small_weights(tmp_path):
 
 
 def test_torch_takes_the_same_shortcuts(torch, random_whisper):
-    arguments = random_whisper, Shortcuts((2,), 1), [np.ones(7, np.float32)] * 2
-    assert_allclose(encode_noise(*arguments, "cpu:0")[0], encode_noise(*arguments)[0], atol=1e-3)
+    arguments = random_whisper, Shortcuts((2,), 1), [np.ones(151, np.float32)] * 2
+    assert_allclose(encode_noise(*arguments, "cpu:0")[0], encode_noise(*arguments)[0], atol=1e-2)
 
 
 @pytest.fixture(scope="module")

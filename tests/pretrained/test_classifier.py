@@ -4,9 +4,9 @@ import pickle
 
 import numpy as np
 import pytest
-import skops.io
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
+lazy import skops.io
 
 import fishervoice as fv
 from tests.pretrained.simulation import draw_embeddings

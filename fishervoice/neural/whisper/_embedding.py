@@ -49,8 +49,7 @@ class WhisperEmbedding(NeuralEmbedding):
     memory : str, path-like or Cache, optional
         Where to cache decoded audio and embeddings.
     n_jobs : int, optional
-        How many clips to embed at once. Each job uses one thread. By default, one clip at a
-        time uses all BLAS threads.
+        The number of workers, each on one thread. By default, one worker uses all BLAS threads.
     verbose : bool, default=False
         Show a progress bar.
 

@@ -1,5 +1,6 @@
 """The forward pass of Whisper's encoder, on an input's true length and only as deep as needed."""
 
+import math
 from collections.abc import Mapping, Sequence
 from itertools import accumulate, pairwise
 from typing import Any, NamedTuple
@@ -9,6 +10,8 @@ import numpy as np
 from ..._base import Array
 from ._modules import Attention, ModuleReader
 
+_MIN_FRAMES = 100  # a shorter window is cheap, and has no evidence to spare
+
 
 class Shortcuts(NamedTuple):
     """Approximations that make the encoder faster. The default is the exact network.
@@ -16,7 +19,7 @@ class Shortcuts(NamedTuple):
     Attributes
     ----------
     decimated_layers : tuple of int
-        Each of these layers, counted from 1, attends to all its frames but outputs every second.
+        Each of these layers, counted from 1, attends to all its frames but outputs only half.
     n_pruned_layers : int
         In this many of the first layers, feed-forward units that never fire are removed.
     """
@@ -83,16 +86,17 @@ class WhisperEncoder:
             inputs = sources = backend.apply_layer_norm(hidden, *attention.norm)
             source_windows = windows
             if number in self._decimated_layers:
-                hidden = xp.concat([hidden[rows][::2] for rows in windows])
-                inputs = xp.concat([inputs[rows][::2] for rows in windows])
-                frame_weights = [np.add.reduceat(w, range(0, len(w), 2)) for w in frame_weights]
+                kept = [_select_frames(len(weights)) for weights in frame_weights]
+                rows = np.concat([w.start + item for w, item in zip(windows, kept, strict=True)])
+                hidden, inputs = hidden[rows], inputs[rows]
+                frame_weights = list(map(np.add.reduceat, frame_weights, kept, strict=True))
                 windows = _locate_windows(frame_weights)
             hidden += self._attend(attention, inputs, windows, sources, source_windows)
             inputs = backend.apply_layer_norm(hidden, *feed_forward.norm)
             units = backend.apply_gelu(backend.apply_linear(inputs, *feed_forward.input))
             if layers[0] <= number <= layers[1]:
                 pairs = zip(frame_weights, windows, strict=True)
-                sums.append(xp.stack([self._sum_frames(units[rows], w) for w, rows in pairs]))
+                sums.append(xp.stack([self._sum_frames(units[span], w) for w, span in pairs]))
             if self._output_norm or number < len(self._layers):
                 hidden += backend.apply_linear(units, *feed_forward.output)
         norm = self._output_norm
@@ -137,6 +141,12 @@ class WhisperEncoder:
     def _sum_frames(self, frames: Any, weights: Array) -> Any:
         to_float32 = self._backend.convert_to_float32
         return to_float32(self._backend.convert_input(weights)) @ to_float32(frames)
+
+
+def _select_frames(count: int) -> Array:
+    """Return evenly spaced indices of half of `count` frames, but of at least `_MIN_FRAMES`."""
+    kept_count = max(math.ceil(count / 2), min(count, _MIN_FRAMES))
+    return np.arange(kept_count) * count // kept_count
 
 
 def _locate_windows(frame_weights: Sequence[Array]) -> list[slice]:
