@@ -38,6 +38,7 @@ def test_defaults_learn_from_five_clips_per_language_and_can_be_stored(system):
     assert pickle.loads(pickle.dumps(model)).score(CLIPS[test], LANGUAGES[test]) >= 0.8
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("system", "M"), [("dot-scoring", 1024), ("supervector-svm", 512)])
 def test_published_settings_are_the_papers(system, M):
     model = make_pipeline(system, published=True)
@@ -49,12 +50,14 @@ def test_published_settings_are_the_papers(system, M):
     assert model.score(*select_speakers(range(20, 25))) > 0.5
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("system", SYSTEMS[:2])
 def test_compensation_can_be_left_out(system):
     model = make_pipeline(system, M=32).set_params(compensate="passthrough")
     assert model.fit(*select_speakers(range(4))).score(*select_speakers(range(20, 25))) > 0.6
 
 
+@pytest.mark.slow
 def test_the_ubm_and_the_subspace_can_come_from_other_lists():
     model = make_pipeline("dot-scoring", M=32)
     means = model[:2].fit(select_speakers([0, 1])[0])["ubm"].means_.copy()

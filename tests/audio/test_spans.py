@@ -80,6 +80,7 @@ def encode_long_file(name):
     return 60 * encode_signal(container, codec, 4)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["GSM", "MP3", "AAC", "FLAC", "chained Opus"])
 def test_many_shuffled_spans_decode_and_read_a_file_few_times(name, monkeypatch):
     content = encode_long_file(name)

@@ -60,6 +60,7 @@ def test_identical_vectors_give_equal_scores(direct_values, monkeypatch):
     assert np.ptp(LinearSVM().fit(X, y).decision_function(X)) < 1e-3
 
 
+@pytest.mark.slow
 def test_large_dense_input_is_not_copied():
     X, y = make_vectors((600, 300, 100), d=2000, dtype=np.float32)
     LinearSVM().fit(X[::100], y[::100])  # imports the solver

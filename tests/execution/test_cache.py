@@ -108,6 +108,7 @@ def test_arrays_are_distinguished_by_values_rate_span_and_channel(tmp_path):
         assert_array_equal(actual, expected)
 
 
+@pytest.mark.slow
 def test_a_changed_parameter_is_never_served(corpus, tmp_path):
     model = make_pipeline(M=4, memory=tmp_path).set_params(ubm__max_frames=999)
     base = fit_and_score(model, *corpus)
@@ -148,6 +149,7 @@ def test_another_version_of_the_source_or_a_library_is_never_served(tmp_path, mo
     assert fetch_value(cache, "key", 4) == 4
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("system", "grid", "ubms"),
     [

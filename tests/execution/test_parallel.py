@@ -82,6 +82,7 @@ def test_a_worker_s_error_names_the_clip_and_restores_blas(two_blas_threads):
     assert get_blas_threads() == {2}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("n_jobs", [None, 2])
 def test_one_loaded_model_serves_many_threads(tmp_path, two_blas_threads, n_jobs):
     joblib.dump(get_small_model(), tmp_path / "model")

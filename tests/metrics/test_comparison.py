@@ -37,6 +37,7 @@ def test_table_equals_a_direct_paired_bootstrap(systems, labels):
     assert_allclose(actual.T, expected, atol=1e-12)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("speakers_per_language", [4, 20])
 def test_intervals_cover_the_true_difference(speakers_per_language):
     coverage = measure_coverage(4, speakers_per_language, n_repeats=300, n_resamples=100)

@@ -42,6 +42,7 @@ def test_shards_and_key_prefixes_give_the_same_vectors(random_whisper, tmp_path,
     assert_array_equal(actual, embed_clips(random_whisper, clips))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("dtype", ["float32", "float16", "bfloat16"])
 @pytest.mark.parametrize("model", ["WhisperModel", "WhisperForAudioClassification"])
 def test_save_pretrained_output_is_read_exactly(transformers, torch, tmp_path, model, dtype):
@@ -69,6 +70,7 @@ def test_float16_weights_stay_mapped_and_give_the_same_vectors(tmp_path, clips):
     assert np.shares_memory(weight, read_tensor("layers.0.fc1.weight"))
 
 
+@pytest.mark.slow
 def test_torch_weight_file_is_read(torch, random_whisper, tmp_path, clips):
     shutil.copy(random_whisper / "config.json", tmp_path)
     tensors = {key: torch.tensor(array) for key, array in make_whisper_tensors()[1].items()}
@@ -176,6 +178,7 @@ def test_directory_does_not_shadow_a_name_at_a_commit(hub_cache, monkeypatch, cl
     assert_array_equal(stage.set_params(checkpoint=snapshot).transform(clips), expected)
 
 
+@pytest.mark.slow
 def test_transformers_reads_the_commit_of_a_shadowed_name(transformers, hub_cache, monkeypatch):
     write_random_whisper(hub_cache / "models--owner--model" / "snapshots" / COMMIT)
     write_checkpoint(

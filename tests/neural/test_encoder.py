@@ -110,6 +110,7 @@ def compare_with_transformers(transformers, torch, name, samples):
         assert_allclose(actual_logits, expected_logits, atol=2e-3 * expected_logits.std())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("n_mel_bands", [80, 128])
 def test_network_matches_transformers(transformers, torch, tmp_path, thirty_seconds, n_mel_bands):
     write_random_whisper(tmp_path, n_mel_bands=n_mel_bands)

@@ -95,6 +95,7 @@ def test_batch_order_and_threads_change_a_vector_only_by_rounding(stage, clips):
     assert_allclose(actual, expected, atol=1e-4)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("precision", ["float32", "bfloat16"])
 def test_each_of_several_jobs_uses_one_thread(request, stage, clips, precision):
     if precision == "bfloat16":
@@ -141,6 +142,7 @@ def test_no_speech_error_gives_the_clip_index(stage, samples):
         stage.transform([samples, np.zeros(16000)])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "value"),
     [

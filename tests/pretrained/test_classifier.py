@@ -70,6 +70,7 @@ def test_dropped_classes_join_the_cohort(bundled):
     ]
 
 
+@pytest.mark.slow
 def test_prior_survives_clone_and_every_stored_form(bundled):
     X, y = draw_embeddings(["de", "es"]), ["de", "es"]
     classifier = clone(bundled).fit(X, y)

@@ -61,9 +61,9 @@ def _shrink_model(model):
     return model.set_params(**changes)
 
 
-def _fit_pipeline(system, published=None, **parameters):
+def _fit_pipeline(system, published=None, *, stride=1, **parameters):
     model = _shrink_model(fv.make_pipeline(system, published=published)).set_params(**parameters)
-    return model.fit(*get_training_set()[:2])
+    return model.fit(*(column[::stride] for column in get_training_set()[:2]))
 
 
 def _fit_verifier(system, published=None, *, fit=None, **options):
@@ -123,6 +123,7 @@ TRAINERS = {
     ),
     "w2v-bert": lambda: _fit_pipeline(
         "w2v-bert",
+        stride=3,
         embedding=fv.TransformersEmbedding(
             "facebook/wav2vec2-base-960h", layers=(1, 1), precision="float32"
         ),

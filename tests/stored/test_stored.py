@@ -112,6 +112,7 @@ def test_every_format_and_recipe_has_a_small_saved_model():
     assert sum(path.stat().st_size for path in CURRENT.iterdir()) < 1.5e6
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("library", ["joblib", "skops.io"])
 def test_a_newer_format_raises(library, tmp_path, monkeypatch):
     store, model = pytest.importorskip(library), models.load_model(CURRENT / "verifier.joblib")

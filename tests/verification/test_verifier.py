@@ -131,6 +131,7 @@ def test_speakers_come_from_the_clips():
     assert not np.allclose(verifier.fit(X, y).llr(X), expected)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("routing", [False, True])
 def test_grid_search(routing):
     X, y, groups = get_sample_arrays()
@@ -209,6 +210,7 @@ def test_from_fitted_gives_every_attribute_and_the_same_results(draw_vectors):
     np.testing.assert_array_equal(built.llr(data.X), fitted.llr(data.X))
 
 
+@pytest.mark.slow
 def test_a_frozen_pipeline_beside_a_trained_one(verifier, sample):
     frozen = FrozenEstimator(verifier.estimators_["estimator"])
     fused = fv.LanguageVerifier([("old", frozen), ("new", fv.make_pipeline(M=4))])
@@ -217,6 +219,7 @@ def test_a_frozen_pipeline_beside_a_trained_one(verifier, sample):
     assert fused.score(sample.train.X, sample.train.y) > 0.9
 
 
+@pytest.mark.slow
 def test_published_calibrators_follow_duration(sample):
     X, y, groups = sample.train.values()
     long = [(np.concatenate([X[row][0], X[row + 1][0]] * 2), 8000) for row in range(0, len(X), 2)]
@@ -238,6 +241,7 @@ def test_atvs_systems_have_the_papers_subsystems():
     assert (published.fusion, published.estimator["ubm"].M) == ("anchor-svm", 1024)
 
 
+@pytest.mark.slow
 def test_given_scores_replace_the_partners_stand_ins():
     X, y, groups = get_sample_arrays()
     verifier = fv.make_verifier("atvs1", M=4, tokenizers=[fv.HMMTokenizer(8)])
